@@ -1,0 +1,51 @@
+"""`alight new`: start from a working example."""
+
+import os
+from pathlib import Path
+
+import click
+
+from alight.errors import AlightError, UsageError, did_you_mean
+from alight.recipes.catalog import copy, recipes
+from alight.shell import quote
+from alight.terminal import printable
+
+RECIPES = recipes()
+LISTING = "\n".join(f"  {name:12}{recipe.summary}" for name, recipe in RECIPES.items())
+
+
+@click.command(epilog=f"\b\nRecipes:\n{LISTING}")
+@click.argument(
+    "name",
+    metavar="RECIPE",
+    required=False,
+    shell_complete=lambda _context, _parameter, start: [n for n in RECIPES if n.startswith(start)],
+)
+@click.argument("target", metavar="[DIR]", required=False, type=click.Path(path_type=Path))
+def command(name: str | None, target: Path | None) -> None:
+    """Start from a working example.
+
+    Copies RECIPE into DIR, which is named after the recipe unless you choose.
+    """
+    if name is None:
+        raise UsageError("Name a recipe.", f"Choose one of:\n{LISTING}")
+    name = name.lower()
+    if name not in RECIPES:
+        raise UsageError(
+            f"There is no recipe {name!r}.",
+            f"{did_you_mean(name, RECIPES)} The recipes are:\n{LISTING}".strip(),
+        )
+    recipe, target = RECIPES[name], target or Path(name)
+    elsewhere = f"Choose another folder: alight new {name} DIR"
+    if taken := [file.name for file in recipe.files if os.path.lexists(target / file.name)]:
+        raise AlightError(f"{target} already holds {', '.join(taken)}.", elsewhere)
+    try:
+        copy(recipe, target)
+    except OSError as error:
+        raise AlightError(
+            f"Cannot create {error.filename or target}: {error.strerror}.", elsewhere
+        ) from error
+    click.echo(printable(f"Created {', '.join(file.name for file in recipe.files)}. Next:\n"))
+    if not target.samefile("."):
+        click.echo(printable(f"    cd {quote(str(target))}"))
+    click.echo(f"    {recipe.first_command}")

@@ -1,0 +1,1 @@
+"""Complete small projects for `alight new`. They never import alight."""
