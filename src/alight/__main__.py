@@ -1,0 +1,3 @@
+from alight.cli.main import main
+
+main()

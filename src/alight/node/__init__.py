@@ -1,0 +1,1 @@
+"""Code that runs inside the job: standard library only, Python 3.8 or later."""

@@ -1,0 +1,1 @@
+"""From a request to a job script. Nothing here has side effects."""

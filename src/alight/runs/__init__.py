@@ -1,0 +1,1 @@
+"""Runs: their records, submission, state and logs."""

@@ -1,0 +1,1 @@
+"""The only code that runs Slurm's commands or knows their formats."""

@@ -1,0 +1,50 @@
+"""Run one of Slurm's commands."""
+
+import os
+import subprocess
+from collections.abc import Mapping, Sequence
+
+from alight.errors import AlightError
+
+# Users set these to change what the commands print, or to filter it.
+_DISPLAY_SETTINGS = ("SQUEUE_", "SINFO_", "SACCT_", "SACCTMGR_", "SCONTROL_", "SCANCEL_")
+
+
+class SlurmError(AlightError):
+    """A command failed. `answered` is false when Slurm may have acted without saying so."""
+
+    def __init__(self, program: str, stderr: str, *, answered: bool = True) -> None:
+        fix = "" if answered else "Slurm may be busy or restarting. Try again in a minute."
+        super().__init__(f"{program} failed: {stderr.strip()}", fix)
+        self.stderr = stderr
+        self.answered = answered
+
+
+def available() -> bool:
+    return any(os.access(os.path.join(folder, "sbatch"), os.X_OK) for folder in os.get_exec_path())
+
+
+def call(argv: Sequence[str], *, timeout: float = 60, env: Mapping[str, str] | None = None) -> str:
+    """The command's standard output. Times in it are ISO 8601, in the local time zone."""
+    if env is None:
+        env = {name: v for name, v in os.environ.items() if not name.startswith(_DISPLAY_SETTINGS)}
+        env["SLURM_TIME_FORMAT"] = "standard"
+    try:
+        done = subprocess.run(
+            argv,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            env=env,
+            timeout=timeout,
+        )
+    except subprocess.TimeoutExpired:
+        raise SlurmError(argv[0], f"no answer in {timeout:g} s", answered=False) from None
+    except FileNotFoundError:
+        raise SlurmError(argv[0], "it is not installed on this machine") from None
+    if done.returncode:
+        silence = ("timed out", "Zero Bytes", "Unable to contact", "Unexpected message", "receive")
+        answered = done.returncode > 0 and not any(sign in done.stderr for sign in silence)
+        raise SlurmError(argv[0], done.stderr or done.stdout, answered=answered)
+    return done.stdout

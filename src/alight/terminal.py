@@ -1,0 +1,34 @@
+"""Messages and questions for the person at the terminal. They go to stderr; results do not."""
+
+import re
+import sys
+
+from alight.errors import AlightError
+from alight.node.secrets import mask
+
+
+def printable(text: str) -> str:
+    """`text` without secrets, and with control characters shown instead of obeyed."""
+    controls = r"[\x00-\x08\x0b-\x1f\x7f-\x9f]"
+    shown = re.sub(controls, lambda found: repr(found[0])[1:-1], mask(text))
+    return shown.encode(errors="backslashreplace").decode()
+
+
+def one_line(text: str) -> str:
+    """Like `printable`, for a table cell or the middle of a sentence."""
+    return printable(text).replace("\n", "\\n").replace("\t", "\\t")
+
+
+def say(message: str) -> None:
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+def confirm(question: str, *, yes: bool) -> None:
+    """Return only if the user agrees, now or beforehand with `--yes`."""
+    if yes:
+        return
+    if not sys.stdin.isatty():
+        raise AlightError(question, "There is no terminal to ask on. Add --yes to agree.")
+    print(f"{printable(question)} [y/N] ", end="", file=sys.stderr, flush=True)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise AlightError("Stopped: nothing was done.")
