@@ -1,0 +1,1 @@
+"""What is known about each cluster: profiles, detection, live facts, billing and quota."""

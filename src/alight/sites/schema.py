@@ -1,0 +1,203 @@
+"""A site: what its profile says, overlaid with what its Slurm reports.
+
+A profile is this structure as TOML, with times and memory written as people write them.
+"""
+
+from typing import Literal
+
+from alight.shell import Variable
+from alight.slurm.facts import Association, Facts, Maintenance, Qos, Queue, Shape
+
+LOCAL = "local"
+Vendor = Literal["nvidia", "amd", "intel"]
+
+
+class Hardware(Facts, frozen=True):
+    """What an environment must be built for. Without a vendor, the job has no GPUs."""
+
+    vendor: Vendor | None
+    arch: str
+    modules: tuple[str, ...] = ()
+    """Loaded after the site's own."""
+
+
+class NodeType(Shape, frozen=True, kw_only=True):
+    """Alike nodes, and how to use them well."""
+
+    vendor: Vendor | None = None
+    """Guessed from the GPU type if left out."""
+    devices_per_gpu: int = 1
+    """Devices that a program sees, and so ranks, for each GPU that Slurm counts."""
+    sliced: bool = False
+    """The GPUs are MIG slices."""
+    counts_cores: bool = False
+    """Jobs get one CPU per core, although Slurm reports hardware threads."""
+    cpus_per_gpu: int | None = None
+    cpus_by_gpus: tuple[int, ...] = ()
+    """The CPUs that go with 1, 2, 3... GPUs, where that is not in proportion."""
+    memory_per_gpu: int | None = None
+    shares_are_caps: bool = False
+    """A job that shares its node may not ask for more than its GPUs' share."""
+    cpu_masks: tuple[str, ...] = ()
+    """The cores nearest each device, in hexadecimal."""
+    modules: tuple[str, ...] = ()
+    variables: tuple[Variable, ...] = ()
+    login: str | None = None
+    """The login host that has these nodes' architecture."""
+    unverified: tuple[str, ...] = ()
+
+
+class Partition(Queue, frozen=True, kw_only=True):
+    node_types: tuple[str, ...] = ()
+    interactive: bool = False
+    """For `shell` and `jupyter`; a batch job goes here only when it is named."""
+    test: bool = False
+    """For `--test`; other jobs go here only when it is named."""
+    all_gpus_across_nodes: bool = False
+    """A job on several nodes must take all the GPUs of each."""
+    automatic_memory: bool = False
+    """Memory comes with the GPUs or CPUs, so none is requested unless the user asks."""
+    notice: str = ""
+    """A warning for every job here."""
+
+
+class Source(Facts, frozen=True, kw_only=True):
+    """Where a profile's facts come from."""
+
+    title: str
+    date: str
+    covers: str = ""
+
+
+class Signs(Facts, frozen=True, kw_only=True):
+    """How to recognise the site: by its cluster name, or by any two other kinds of sign."""
+
+    cluster_names: tuple[str, ...] = ()
+    hostnames: tuple[str, ...] = ()
+    """Patterns such as `uan0?`; one must match. Of each kind below, all must be present."""
+    variables: tuple[str, ...] = ()
+    paths: tuple[str, ...] = ()
+    commands: tuple[str, ...] = ()
+    partitions: tuple[str, ...] = ()
+
+
+class Area(Facts, frozen=True, kw_only=True):
+    """A place for files. `$ACCOUNT` and environment variables in the path are filled in."""
+
+    path: str
+    size: str = ""
+    files: int | None = None
+    purge: str = ""
+    on_nodes: Literal["writable", "read-only", "absent"] = "writable"
+
+
+class QuotaCommand(Facts, frozen=True, kw_only=True):
+    """One of the site's own commands, and which of the known layouts it prints."""
+
+    command: tuple[str, ...]
+    layout: Literal[
+        "used-of-limit",
+        "soft-and-hard",
+        "gibibytes",
+        "bars",
+        "budgets",
+        "allocations",
+        "balance",
+        "workspaces",
+    ]
+
+
+class Rules(Facts, frozen=True, kw_only=True):
+    """What `check` knows about hand-written scripts. Each table maps a name to the advice."""
+
+    retired_partitions: dict[str, str] = {}
+    retired_modules: dict[str, str] = {}
+    retired_paths: dict[str, str] = {}
+    unset_variables: dict[str, str] = {}
+    forbidden_options: dict[str, str] = {}
+    required_options: dict[str, str] = {}
+    extra_options: tuple[str, ...] = ()
+    """Options that the site adds to sbatch."""
+    known_modules: tuple[str, ...] = ()
+    """Some of the modules that exist; never the whole list."""
+
+
+class Site(Facts, frozen=True, kw_only=True):
+    name: str
+    title: str = ""
+    retired: str = ""
+    """When and how the system closed."""
+    successor: str | None = None
+    sources: tuple[Source, ...] = ()
+    detect: Signs = Signs()
+    login: str | None = None
+    portal: str | None = None
+    """The web interface that offers Jupyter."""
+
+    partitions: tuple[Partition, ...] = ()
+    node_types: dict[str, NodeType] = {}
+    qos: tuple[Qos, ...] = ()
+    default_qos: str = "normal"
+    account_required: bool = False
+    free: bool = False
+    gpu_option: Literal["gres", "gpus-per-node"] = "gres"
+    typed_gpus: bool | None = None
+    """Whether requests name the GPU type. By default, only where a partition has several."""
+    shared_gpu_option: str | None = None
+    """The sbatch option that lets several processes use one GPU."""
+    max_array_size: int | None = None
+    max_submitted_jobs: int | None = None
+    requeue: bool = True
+    """Whether a job may requeue itself."""
+
+    purge_modules: bool = False
+    module_paths: tuple[str, ...] = ()
+    modules: tuple[str, ...] = ()
+    container_modules: tuple[str, ...] = ()
+    """Loaded only for a job that runs in an image."""
+    image: str | None = None
+    image_verb: Literal["exec", "run"] = "exec"
+    binds: tuple[str, ...] = ()
+    variables: tuple[Variable, ...] = ()
+    open_files: int | None = None
+    mpi: Literal["mpich", "intel", "openmpi", "cray"] | None = None
+    online: bool | None = None
+    """Whether compute nodes reach the internet."""
+    ssh_to_nodes: bool | None = None
+    build_in_job: bool = False
+    """Login nodes are too restricted for building an environment."""
+
+    work_area: str | None = None
+    """Where large files go. Once loaded, a real folder or None."""
+    work_area_command: tuple[str, ...] = ()
+    """Prints the work area, where its path cannot be predicted."""
+    work_area_advice: str = ""
+    """How to get a work area, for a user who has none."""
+    node_tmp: str | None = None
+    """Node-local disk, if not `$TMPDIR` or /tmp."""
+    node_tmp_is_memory: bool = False
+    storage: tuple[Area, ...] = ()
+    quota: tuple[QuotaCommand, ...] = ()
+    rules: Rules = Rules()
+
+    # Filled in by loading; a profile cannot set these.
+    is_here: bool = False
+    """Jobs for this site can be started from this machine."""
+    slurm_version: str | None = None
+    """Set when the facts include Slurm's own."""
+    from_cache: bool = False
+    associations: tuple[Association, ...] = ()
+    maintenance: tuple[Maintenance, ...] = ()
+
+    @property
+    def is_local(self) -> bool:
+        return self.name == LOCAL
+
+    def partition(self, name: str) -> Partition | None:
+        return next((each for each in self.partitions if each.name == name), None)
+
+    def nodes_of(self, partition: Partition) -> tuple[NodeType, ...]:
+        return tuple(self.node_types[name] for name in partition.node_types)
+
+
+LOADED_FIELDS = ("is_here", "slurm_version", "from_cache", "associations", "maintenance")

@@ -1,0 +1,135 @@
+"""What Slurm can say about a cluster. Profiles state the same facts, and add their own."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+
+class Facts(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """Durations are seconds and sizes bytes. None means no limit, or not known."""
+
+
+class Limits(Facts, frozen=True, kw_only=True):
+    """Bounds on one job. Those not named `per_node` are totals."""
+
+    name: str
+    max_time: int | None = None
+    min_nodes: int | None = None
+    max_nodes: int | None = None
+    min_gpus: int | None = None
+    max_gpus: int | None = None
+    max_gpus_per_node: int | None = None
+    min_cpus: int | None = None
+    max_cpus: int | None = None
+    max_cpus_per_node: int | None = None
+    min_memory: int | None = None
+    max_memory: int | None = None
+    max_memory_per_node: int | None = None
+    max_submitted_jobs: int | None = None
+    unverified: tuple[str, ...] = ()
+    """The fields that no reliable source confirms. They may warn, but never refuse."""
+
+
+class Qos(Limits, frozen=True, kw_only=True):
+    """A quality of service."""
+
+    lifts: tuple[Literal["max_time", "min_nodes", "max_nodes"], ...] = ()
+    """The partition's own limits that do not bind jobs with this QoS."""
+    beats_partition_qos: bool = False
+    cost_factor: float = 1.0
+    preemptible: bool = False
+    interactive: bool = False
+    test: bool = False
+
+
+class Association(Limits, frozen=True, kw_only=True):
+    """The user's right to charge the account `name`, in one partition or in all."""
+
+    partition: str | None = None
+    default: bool = False
+    qos: tuple[str, ...] = ()
+    default_qos: str | None = None
+
+
+class Rates(Facts, frozen=True, kw_only=True):
+    """The price of an hour, for each node, GPU, CPU and GiB of memory that a job holds."""
+
+    unit: str
+    node: float = 0.0
+    gpu: float = 0.0
+    gpu_types: dict[str, float] = {}
+    cpu: float = 0.0
+    gib: float = 0.0
+    cpu_block: int | None = None
+    """`cpu` is the price of each started block of this many CPUs."""
+    gib_block: int | None = None
+    combine: Literal["sum", "max", "max-plus-gpus"] = "sum"
+    unverified: bool = False
+
+
+class Shape(Facts, frozen=True, kw_only=True):
+    """Alike nodes, and what jobs may ask of each."""
+
+    count: int | None = None
+    arch: str = "x86_64"
+    cpus: int | None = None
+    threads_per_core: int = 1
+    memory: int | None = None
+    gpus: int = 0
+    gpu_type: str | None = None
+    other_gpus: int = 0
+    """GPUs of other types on the same nodes, which need their share too."""
+    features: tuple[str, ...] = ()
+
+
+class Queue(Limits, frozen=True, kw_only=True):
+    """A partition."""
+
+    default: bool = False
+    default_time: int | None = None
+    whole_nodes: bool = False
+    qos: tuple[str, ...] = ()
+    """The QoS that jobs may use here; any if empty."""
+    deny_qos: tuple[str, ...] = ()
+    partition_qos: str | None = None
+    """A QoS whose limits bind every job here."""
+    accounts: tuple[str, ...] = ()
+    deny_accounts: tuple[str, ...] = ()
+    cpus_per_gpu: int | None = None
+    memory_per_gpu: int | None = None
+    memory_per_cpu: int | None = None
+    max_memory_per_cpu: int | None = None
+    rates: Rates | None = None
+    preemptible: bool = False
+    on_request: bool = False
+    """Used only when named."""
+    closed: str = ""
+    """Why the user cannot submit here."""
+    paused: bool = False
+    """Jobs are accepted, but none starts for now."""
+
+
+class Maintenance(Facts, frozen=True, kw_only=True):
+    """A reservation that keeps jobs off these partitions. Times are seconds since 1970."""
+
+    name: str
+    start: float
+    end: float
+    partitions: tuple[str, ...]
+
+
+class Accounting(Facts, frozen=True, kw_only=True):
+    qos: tuple[Qos, ...] = ()
+    associations: tuple[Association, ...] = ()
+
+
+class Cluster(Facts, frozen=True, kw_only=True):
+    name: str
+    version: str
+    partitions: tuple[Queue, ...]
+    shapes: dict[str, tuple[Shape, ...]]
+    """The nodes of each partition."""
+    accounting: Accounting | None = None
+    """None when the accounting database did not answer."""
+    maintenance: tuple[Maintenance, ...] = ()
+    max_array_size: int | None = None
