@@ -1,0 +1,1 @@
+"""Choose, build, pack, enter and verify the Python environment of a job."""

@@ -1,0 +1,128 @@
+"""The shell code that brings an environment up, assembled from the files in shell/."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from alight.envs.environment import Environment, EnvSpec
+from alight.shell import join, quote, quote_expanding
+from alight.store import digest
+
+ENTER_SCRIPT = "environment.sh"
+_IN_RUN_FOLDER = f'"$ALIGHT_RUN_FOLDER/{ENTER_SCRIPT}"'
+
+# Before 22.05 an overlapping step holds on to its CPUs, and the job's own would wait for ever.
+_START_KEEPER = (
+    "# One idle task on each node removes $ALIGHT_NODE_TMP, however the job ends.",
+    "[[ ${SLURM_STEP_ID-} ]] || exec 7< <(",
+    "    exec 2>/dev/null </dev/null",
+    r"    [[ $(srun --version) =~ \ (1[0-9]|2[01])\. ]] && exit",
+    f"    chmod +x {_IN_RUN_FOLDER}",
+    '    exec srun --job-name=alight-tidy --overlap --nodes="$SLURM_JOB_NUM_NODES" \\',
+    '        --ntasks="$SLURM_JOB_NUM_NODES" --ntasks-per-node=1 --cpus-per-task=1 --mpi=none \\',
+    "        --mem=0 --cpu-bind=none --kill-on-bad-exit=0 --wait=0 --export=ALL \\",
+    f"        --task-epilog={_IN_RUN_FOLDER} bash -p {_IN_RUN_FOLDER} keep",
+    ")",
+)
+_AWAIT_KEEPER = "read -r -t 20 _ <&7 || true  # a very short job could end before that task starts"
+
+
+def shell_code(*names: str) -> str:
+    folder = Path(__file__).with_name("shell")
+    return "\n".join((folder / f"{name}.sh").read_text(encoding="utf-8") for name in names)
+
+
+def assignments(values: Mapping[str, str | Iterable[str]]) -> str:
+    return "".join(
+        f"{name}={quote(value) if isinstance(value, str) else f'({join(value)})'}\n"
+        for name, value in values.items()
+    )
+
+
+def load_modules(modules: Iterable[str]) -> tuple[str, ...]:
+    """Shell lines for Lmod or Environment Modules. A path is added to the search path."""
+    lines = [
+        "module purge >/dev/null 2>&1 || true"
+        if name == "purge"
+        else f"module {'use' if name.startswith('/') else 'load'} {quote(name)} ||"
+        f" {{ echo {quote(f'alight: The module {name} could not be loaded.')} >&2; exit 1; }}"
+        for name in modules
+    ]
+    find_module_command = (
+        "for init in {${MODULESHOME-},/usr/share/{lmod/lmod,[Mm]odules}}/init/bash /etc/profile; do",
+        '    type module &>/dev/null || [[ ! -r $init ]] || source "$init"',
+        "done",
+    )
+    return (*find_module_command, *lines) if lines else ()
+
+
+def find_local_disk(spec: EnvSpec) -> tuple[str, ...]:
+    """Shell lines that set $disk. A TMPDIR from the login node often names a shared file system."""
+    named = f"{quote_expanding(spec.node_tmp)} " if spec.node_tmp else ""
+    return (
+        f'for disk in {named}"${{SLURM_TMPDIR-}}" "${{TMPDIR-}}" /tmp; do',
+        "    [[ $disk != /tmp && $disk == /?* && -w $disk ]] || continue",
+        '    [[ $(stat -f -c %T "$disk" 2>&1) =~ nfs|lustre|gpfs|hgfs|ceph|panfs|UNK ]] || break',
+        "done",
+    )
+
+
+def lasting_copies() -> Path:
+    """Where environments stay unpacked for commands outside a cluster's jobs."""
+    return Path(os.environ.get("TMPDIR") or "/var/tmp").absolute() / f"alight-{os.getuid()}"
+
+
+def assemble(
+    spec: EnvSpec,
+    description: str,
+    *,
+    packed: str = "",
+    image: str = "",
+    relocate: bool = False,
+    binds: Iterable[str] = (),
+) -> Environment:
+    """The shell side of an environment: `spec.existing`, or the store's folder `packed`."""
+    existing = spec.existing or ""
+    is_program = bool(existing) and os.path.isfile(existing)
+    prepared = bool(packed or image)
+    lasting = str(lasting_copies() / digest(packed, image)[:12]) if prepared else ""
+    header = assignments(
+        {
+            "prefix": "" if is_program else existing,
+            "python": existing if is_program else "",
+            "packed": packed,
+            "relocate": "yes" if relocate else "",
+            "image": image,
+            "container": spec.container if image else (),
+            "binds": (*spec.binds, spec.project, spec.store, *binds) if image else (),
+        }
+    )
+    code = shell_code("scratch", *(("container", "prepare") if prepared else ()), "enter")
+
+    def script(lasting: str) -> str:
+        return f"#!/bin/bash -p\n{header}{assignments({'lasting': lasting})}\n{code}"
+
+    def setup(name: str) -> tuple[str, ...]:
+        exported = f'export ALIGHT_NODE_TMP="${{disk%/}}/alight-job-{name}"'
+        return (*load_modules(spec.modules), *find_local_disk(spec), exported)
+
+    def keep_here(runner: str) -> str:  # a process group of its own survives the command's
+        return f"(set -m; bash -p {runner} keep $$ </dev/null >/dev/null 2>&1 &)"
+
+    inline = '-c "$script" alight'
+    local = (
+        f"script={quote(script(lasting))}",
+        *setup("$$-$RANDOM"),
+        keep_here(inline),
+        f'exec bash -p {inline} enter "$@"',
+    )
+    in_job = setup("$ALIGHT_JOB-${ALIGHT_RUN_ID: -8}")
+    return Environment(
+        description=description,
+        setup=(*in_job, *(_START_KEEPER if spec.on_cluster else (keep_here(_IN_RUN_FOLDER),))),
+        enter=("bash", "-p", _IN_RUN_FOLDER, "enter"),
+        leave=(_AWAIT_KEEPER if spec.on_cluster else f"bash -p {_IN_RUN_FOLDER} tidy",),
+        files={ENTER_SCRIPT: script("" if spec.on_cluster else lasting)},
+        local="\n".join(local),
+        path=existing or None,
+    )

@@ -1,0 +1,71 @@
+# The job's private folder on each node, $ALIGHT_NODE_TMP, and its removal.
+# Whoever uses a folder leaves a file pid.PID in it. Only builtins run on the common path.
+
+die() {
+    echo "alight: $*" >&2
+    exit 1
+}
+
+# Succeed if a process that registered in folder $1, other than this one, is still running.
+in_use() {
+    local file
+    for file in "$1"/pid.*; do
+        [[ ${file##*.} != "$$" ]] && kill -0 "${file##*.}" 2>/dev/null && return
+    done
+    return 1
+}
+
+# Create folder $1 and $2 inside it, for the user alone, and register there. Nodes are shared.
+claim() {
+    [[ -d $1/$2 ]] || mkdir -p -m 700 "$1" "$1/$2" || die "Cannot create $1 on $HOSTNAME."
+    [[ -O $1 && ! -L $1 ]] || die "$1 on $HOSTNAME belongs to someone else."
+    : >"$1/$2/pid.$$" || die "Cannot write in $1 on $HOSTNAME. Is its disk full?"
+}
+
+remove() {
+    rm -rf "$@" 2>/dev/null || { chmod -R u+rwX "$@" && rm -rf "$@"; } 2>/dev/null
+}
+
+# Remove node folder $1. Hosts have a part each, in case the folder is less local than it looks.
+tidy() {
+    local own=$1/.host-$HOSTNAME other
+    if [[ -e $own/mounted ]]; then
+        fusermount3 -uz "$own/env" || fusermount -uz "$own/env"
+    fi 2>/dev/null
+    remove "$own/env" "$own/root" # first, so that an interrupted removal is still recognised
+    remove "$own"
+    for other in "$1"/.host-*; do [[ -e $other ]] && return; done
+    remove "$1"
+}
+
+# Remove what the user's earlier jobs left here when the node lost power.
+sweep() {
+    local own pids
+    for own in "${ALIGHT_NODE_TMP%/*}"/alight-job-*/".host-$HOSTNAME"; do
+        pids=("$own"/pid.*)
+        if [[ ${own%/*} != "$ALIGHT_NODE_TMP" && -O ${own%/*} && ! -L ${own%/*} && -e $pids ]]; then
+            in_use "$own" || tidy "${own%/*}"
+        fi
+    done
+}
+
+# Wait until process $1 ends, or without $1 until Slurm ends the job, and then tidy up.
+# In a job this is a step of its own: when a step's tasks end, Slurm kills all else in it.
+keep() {
+    local ending='' own=$ALIGHT_NODE_TMP/.host-$HOSTNAME
+    trap '' INT HUP USR1 USR2 PIPE
+    trap 'ending=1' TERM
+    claim "$ALIGHT_NODE_TMP" ".host-$HOSTNAME"
+    echo
+    sweep
+    if (($#)); then
+        while kill -0 "$1" 2>/dev/null; do sleep 0.5; done
+    else
+        until [[ $ending ]]; do
+            sleep 30 &
+            wait $!
+        done
+    fi
+    while in_use "$own"; do sleep 0.1; done
+    tidy "$ALIGHT_NODE_TMP"
+}
