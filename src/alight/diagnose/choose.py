@@ -1,0 +1,83 @@
+"""Among all that went wrong in a log, pick the first real cause."""
+
+from bisect import bisect_right
+
+from alight.diagnose.events import Event, Weight
+from alight.diagnose.faults.catalog import FAULTS
+from alight.diagnose.lines import Line
+from alight.diagnose.phrases import mentions
+
+# These verdicts arrive late and describe the root, where the others only end what was left.
+ROOT_VERDICTS = ("node-failure", "host-oom")
+
+
+class Progress:
+    """Where a log shows the program at work."""
+
+    def __init__(self, lines: list[Line], events: list[Event]) -> None:
+        troubled = {event.line.number for event in events}
+        later = [line for line in lines[min(troubled) :] if line.number not in troubled]
+        self._steps = [line.number for line in later if line.shows_progress()]
+        self._finish = max((line.number for line in later if line.shows_finish()), default=-1)
+        self._restart = max((line.number for line in later if line.shows_restart()), default=-1)
+
+    def steps_after(self, event: Event) -> int:
+        return len(self._steps) - bisect_right(self._steps, event.line.number)
+
+    def outlived(self, event: Event) -> bool:
+        """Whether the job went on working. Dying ranks and buffers may add a few lines more."""
+        number, steps = event.line.number, self.steps_after(event)
+        finished = self._finish > number
+        if event.weight == Weight.VERDICT:
+            return steps >= 2 and (finished or self._restart > number)
+        if event.weight == Weight.ECHO or (event.traceback and event.traceback.is_uncaught):
+            went_on = finished or self._restart > number or steps >= 50
+            return steps >= 2 and went_on
+        return steps + finished >= 2 or (event.weight == Weight.WARNING and steps > 0)
+
+
+def choose(lines: list[Line], events: list[Event], first_task: int | None) -> Event | None:
+    """The event that names the cause, or None if the job outlived them all."""
+    if not events:
+        return None
+    progress = Progress(lines, events)
+    live = [event for event in events if not progress.outlived(event)]
+    # Output from different nodes is not quite in order, so trust the record of who failed first.
+    blamed = [e for e in live if e.weight == Weight.ERROR and e.line.task == first_task]
+    if first_task is not None and blamed:
+        live = [event for event in live if event.line.task in (first_task, None)]
+    final = _final(live)
+    if final is None:
+        return None
+    if final.fault.cause == "unknown":
+        # The other ranks may have taken a few more steps before they noticed.
+        recent = (e for e in events if e.weight == Weight.ERROR and progress.steps_after(e) <= 10)
+        final = next((event for event in recent if not event.fault.explains), final)
+    return _origin(final, [e for e in events if e.fault.lasting or not progress.outlived(e)])
+
+
+def _final(events: list[Event]) -> Event | None:
+    """What ended the job."""
+    verdicts = [event for event in events if event.weight == Weight.VERDICT]
+    verdict = min(verdicts, key=lambda event: FAULTS.index(event.fault), default=None)
+    stops = [event.line.number for event in verdicts if event.fault.cause not in ROOT_VERDICTS]
+    before = [event for event in events if not stops or event.line.number < stops[0]]
+    errors = [event for event in before if event.weight == Weight.ERROR]
+    fatal = [event for event in errors if event.traceback or not event.fault.explains]
+    symptoms = [event for event in before if event.weight == Weight.SYMPTOM]
+    if verdict and verdict.fault.cause in ROOT_VERDICTS:
+        fatal, symptoms = [event for event in fatal if event.fault.cause != "user-error"], []
+    echoes = [event for event in events if event.weight == Weight.ECHO]
+    ranked = [*fatal, *symptoms, *([verdict] if verdict else []), *errors[-1:], *echoes]
+    return ranked[0] if ranked else None
+
+
+def _origin(final: Event, events: list[Event]) -> Event:
+    """The earliest fault that the job outlived at first, and that led to the final one."""
+    said = final.traceback.exceptions if final.traceback else [final.line]
+    story = "\n".join([final.fault.cause, *(line.folded for line in said)])
+    suspects = {event.fault: event for event in reversed(events) if event.fault.explains}
+    for event in sorted(suspects.values(), key=lambda event: event.line.number):
+        if event.line.number < final.line.number and mentions(event.fault.explains, story):
+            return final if event.fault is final.fault and final.traceback else event
+    return final

@@ -1,0 +1,100 @@
+"""Find what went wrong in a log: tracebacks and known messages, in the order of printing."""
+
+import re
+from enum import IntEnum
+
+from msgspec import Struct
+
+from alight.diagnose.fault import Fault
+from alight.diagnose.faults.catalog import FAULTS, HARMLESS
+from alight.diagnose.faults.program import EXCEPTION, UNKNOWN
+from alight.diagnose.lines import Line
+from alight.diagnose.phrases import mentions, search
+from alight.diagnose.tracebacks import Traceback, find_tracebacks
+
+
+class Weight(IntEnum):
+    """How much a message says about the cause."""
+
+    WARNING = 0
+    ECHO = 1  # Only that something failed.
+    SYMPTOM = 2
+    ERROR = 3
+    VERDICT = 4
+
+
+class Event(Struct, frozen=True):
+    fault: Fault
+    weight: Weight
+    line: Line
+    name: str = ""  # What the fault's summary quotes.
+    column: int = 0
+    traceback: Traceback | None = None
+
+
+def find_events(lines: list[Line]) -> list[Event]:
+    known = _known_messages(lines)
+    events = []
+    for traceback in find_tracebacks(lines):
+        for frame in traceback.frames:
+            known.pop(frame.number, None)
+        exceptions = [known.pop(line.number, None) for line in traceback.exceptions]
+        details = [known[line.number] for line in traceback.details if line.number in known]
+        if traceback.exceptions and not traceback.ignored:
+            events.append(_judge(traceback, exceptions, details))
+    return sorted([*events, *known.values()], key=lambda event: event.line.number)
+
+
+def _known_messages(lines: list[Line]) -> dict[int, Event]:
+    by_text: dict[str, list[Line]] = {}
+    for line in lines:
+        by_text.setdefault(line.folded, []).append(line)
+    for match in search(HARMLESS, "\n".join(by_text)):
+        by_text.pop(match.string, None)
+    text = "\n".join(by_text)
+    best: dict[str, tuple[Weight, Fault, re.Match[str]]] = {}
+    for fault in FAULTS:
+        for weight, listing in (
+            (Weight.VERDICT, fault.verdicts),
+            (Weight.ERROR, fault.errors),
+            (Weight.ECHO if fault is UNKNOWN else Weight.SYMPTOM, fault.symptoms),
+            (Weight.WARNING, fault.warnings),
+        ):
+            for match in search(listing, text):
+                played_down = by_text[match.string][0].is_warning(before=match.start() + 1)
+                heard = Weight.WARNING if played_down and weight < Weight.VERDICT else weight
+                if heard == Weight.WARNING and not fault.explains:
+                    continue
+                if match.string not in best or heard > best[match.string][0]:
+                    best[match.string] = heard, fault, match
+    return {
+        line.number: Event(fault, weight, line, _quoted(line, match), match.start())
+        for folded, (weight, fault, match) in best.items()
+        for line in by_text[folded]
+    }
+
+
+def _quoted(line: Line, match: re.Match[str]) -> str:
+    return line.text[slice(*match.span("name"))] if "name" in match.groupdict() else ""
+
+
+def _judge(traceback: Traceback, exceptions: list[Event | None], details: list[Event]) -> Event:
+    """One event for a whole chain of exceptions."""
+    named = [event for event in exceptions if event]
+    errors = [event for event in named + details if event.weight >= Weight.ERROR]
+    symptoms = [event for event in named if event.weight == Weight.SYMPTOM]
+    echo = exceptions[0] if exceptions[0] and exceptions[0].weight == Weight.ECHO else None
+    story = " ".join(line.folded for line in traceback.frames[-12:] + traceback.exceptions)
+    placed = next((fault for fault in FAULTS if mentions(fault.tracebacks, story)), None)
+    first = next(iter(errors + symptoms), echo)
+    # Where it was raised tells more than the bare words of a failed system call.
+    if placed and (not errors or placed.cause == "shared-memory"):
+        weight = Weight.SYMPTOM if placed.cause == "rendezvous" else Weight.ERROR
+        line = first.line if first else traceback.exceptions[-1]
+        return Event(placed, weight, line, traceback=traceback)
+    if first:
+        return Event(first.fault, first.weight, first.line, first.name, first.column, traceback)
+    own = [line for line, event in zip(traceback.exceptions, exceptions, strict=True) if not event]
+    line = (own or traceback.exceptions)[-1]
+    weight = Weight.SYMPTOM if traceback.in_thread else Weight.ERROR
+    return Event(EXCEPTION, weight, line, line.text.strip()[:160], traceback=traceback)

@@ -1,0 +1,25 @@
+"""One way for a job to fail: how it shows in a log, and what to do about it."""
+
+from msgspec import Struct
+
+
+class Fault(Struct, frozen=True):
+    """The fields after `fix` are lists of phrases (see phrases.py)."""
+
+    cause: str
+    summary: str
+    fix: str
+    # Slurm's own word on why it ended the job.
+    verdicts: str = ""
+    # Messages that name this fault.
+    errors: str = ""
+    # Messages that a failure elsewhere would also bring about, so any error outranks them.
+    symptoms: str = ""
+    # Messages that healthy jobs print too. They count only for a failure that they explain.
+    warnings: str = ""
+    # Frames followed by an exception, for exceptions that say too little by themselves.
+    tracebacks: str = ""
+    # For a fault that a job outlives: the causes and messages that it leads to.
+    explains: str = ""
+    # Whether it still explains them after the job has made progress.
+    lasting: bool = False

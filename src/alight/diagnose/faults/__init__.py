@@ -1,0 +1,1 @@
+"""Every known fault, by subject. `catalog` puts them in order."""

@@ -1,0 +1,88 @@
+"""Mistakes in the user's own program, and messages that show a failure without naming it."""
+
+from alight.diagnose.fault import Fault
+
+EXCEPTION = Fault(
+    "user-error",
+    "the program raised {name}",
+    "Fix the error at the place shown. Errors from other ranks only follow from it.",
+)
+
+UNKNOWN = Fault(
+    "unknown",
+    "the job failed, and the log does not say why",
+    "Run it again with PYTHONFAULTHANDLER=1 and, for several GPUs, NCCL_DEBUG=WARN. If stderr "
+    "went to another file, give that one to `alight why --log`.",
+    symptoms="""
+        childfailederror | signalexception | sigtermexception | keyboardinterrupt | calledprocesserror
+        exited with exit code | failed (exitcode | exits with return code | terminate called
+        connection closed by | connection reset by peer | broken pipe | brokenpipeerror | ^eoferror: $
+        nccl error | ncclremoteerror | ncclsystemerror | ncclinternalerror | ncclunhandledcudaerror
+        communicator was aborted | distbackenderror | distnetworkerror | connectionrefusederror
+        killed by signal | exited unexpectedly | brokenprocesspool | terminatedworkererror
+        queue.empty | ^eoferror$ | processexitedexception | bad termination of | mpi_abort was invoked
+        srun: error: | slurmstepd*: error: | step* cancelled at | exited with non-zero status
+        exited on signal | (core dumped) | fatal python error | ^fatal | ^error: | ^error in
+        execution halted | cuda error | hip error | cudnn error | cudnn_status_ | cublas_status_
+        runtimeerror: oneccl | native api failed | gloo/transport | abruptly died | ^systemexit
+        ^alight: * exited with | ^alight: * was killed | ^alight: * failed | ^terminated$ | ^state: failed
+        enginedeaderror | engine core initialization failed | xlaruntimeerror: internal
+        uncompletedjoberror | ^aborted | ^abort(#) | rayactorerror | actordiederror""",
+)
+
+FAULTS = (
+    Fault(
+        "independent-copies",
+        "each rank was training on its own",
+        "Make the program use every rank (for Lightning, devices and num_nodes), or start one "
+        "process with --launcher single.",
+        errors="^alight: *on its own | ^alight: *on their own",
+    ),
+    Fault(
+        "user-error",
+        "an index was out of range on the GPU",
+        "Check labels against the number of classes, and token ids and lengths against the "
+        "model's sizes. Running on the CPU, or with CUDA_LAUNCH_BLOCKING=1, shows the line.",
+        errors="""
+            device-side assert triggered | assertion `*srcselectdimsize` failed
+            assertion `*n_classes` failed | assertion `*index out of bounds""",
+    ),
+    Fault(
+        "user-error",
+        "the program refused its arguments",
+        "Correct the command line; the message says what is wrong.",
+        errors="""
+            error: unrecognized arguments | error: the following arguments are required
+            : error: argument | error: no such option | error: missing option | error: missing argument
+            error: invalid value for | could not override ' | error: ambiguous option
+            fatal flags parsing error | cannot find primary config | error parsing override""",
+    ),
+    Fault(
+        "user-error",
+        "the script {name} does not exist",
+        "Check the path. A job starts in the folder from which it was submitted.",
+        errors="can't open file {name}",
+    ),
+    Fault(
+        "user-error",
+        "the batch script has a mistake",
+        "Correct the line that the message names; `alight check SCRIPT` may find more.",
+        errors="""
+            line #: *no such file or directory | line #: *permission denied | : unbound variable
+            syntax error near unexpected token | unexpected eof while looking for
+            syntax error: unexpected end of file | line #: *is a directory
+            could not open stdout file | unable to open file*sbatch | sbatch: error: unable to open""",
+        explains="no such file | missing-package | unknown",
+    ),
+    EXCEPTION,
+    Fault(
+        "unknown",
+        "a process crashed in compiled code, and the log does not say why",
+        "Run it again with PYTHONFAULTHANDLER=1 and CUDA_LAUNCH_BLOCKING=1 to see where. If it "
+        "always happens on one node, exclude that node.",
+        symptoms="""
+            segmentation fault | sigsegv | double free or corruption | illegal memory access
+            memory access fault by gpu | unspecified launch failure | free(): invalid""",
+    ),
+    UNKNOWN,
+)

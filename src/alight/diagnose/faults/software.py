@@ -1,0 +1,167 @@
+"""Modules, environments, interpreters, containers and libraries that do not fit together."""
+
+from alight.diagnose.fault import Fault
+
+# What follows when a job carries on without the software that it meant to load.
+_WRONG_SOFTWARE = """
+    missing-package | missing-module | library-mismatch | bad-interpreter | syntaxerror
+    importerror | has no attribute | unknown"""
+
+FAULTS = (
+    Fault(
+        "missing-module",
+        "the `module` command does not exist in the job's shell",
+        "Start the script with `#!/bin/bash -l`, or source the site's set-up file (often "
+        "/etc/profile.d/lmod.sh or modules.sh). Do not submit with --export=NONE.",
+        errors="module: command not found | module: not found | : ml: command not | : ml: not found",
+        explains=f"{_WRONG_SOFTWARE} | no-gpu",
+    ),
+    Fault(
+        "missing-module",
+        "a module could not be loaded",
+        "Find its present name, and what must be loaded before it, with `module spider NAME` "
+        "or `module avail`.",
+        errors="""
+            lmod has detected the following error | module(s) are unknown | module(s) or extension
+            unable to locate a modulefile | cannot be loaded as requested | error: module*conflict
+            cannot be loaded due to*prereq | cannot be loaded due to a conflict | :error:10#:
+            :error:15#: | error: requirement * is not loaded | load of requirement * failed""",
+        explains=f"{_WRONG_SOFTWARE} | no-gpu",
+    ),
+    Fault(
+        "bad-interpreter",
+        "the script has Windows line endings",
+        "Convert it with `dos2unix FILE` or `alight check --fix FILE`.",
+        errors=r"""
+            dos line breaks | \r': command not found | *^m: bad interpreter | \r': no such file
+            \r’: no such file | \r: no such file | unexpected token `$'*\r | *^m: command not found
+            ^: bad interpreter | ^: invalid option | ^: no such file or directory""",
+    ),
+    Fault(
+        "bad-interpreter",
+        "the program cannot run on this node: wrong architecture, or a missing interpreter",
+        "Build the environment again on a node of the same kind, where it will be used. A "
+        "script needs a valid #! line and `chmod +x`.",
+        errors="""
+            exec format error | cannot execute binary file | bad interpreter | required file not found
+            does not look like a batch script | image's architecture * could not run
+            image targets * cannot run on | execve()*permission denied | no module named 'encodings'
+            failed to get the python codec | could not find platform independent libraries
+            loading shared libraries: libpython | /bin/python*: no such file or directory
+            env: *python*: no such file | /bin/python*: permission denied | import: command not found
+            import: unable to open x server | import-im#*unable to""",
+    ),
+    Fault(
+        "bad-interpreter",
+        "a bash script was run by sh",
+        "Make `#!/bin/bash` the script's first line.",
+        errors="""
+            : source: not found | : bad substitution$ | syntax error: "(" unexpected
+            illegal option -o pipefail | : [[: not found""",
+        explains=_WRONG_SOFTWARE,
+    ),
+    Fault(
+        "missing-package",
+        "the environment was not activated",
+        'Use `source "$(conda info --base)/etc/profile.d/conda.sh"` before `conda activate`, '
+        "and check the environment's name or path. `alight run` needs no activation.",
+        errors="""
+            not been properly configured to use 'conda | run 'conda init' before | conda: not found
+            could not find conda environment | environmentlocationnotfound | conda: command not
+            environmentnamenotfound | activate: no such file | conda.sh: no such file
+            shell not initialized | mamba: command not found | run 'mamba init'
+            not a conda environment""",
+        explains=_WRONG_SOFTWARE,
+    ),
+    Fault(
+        "library-mismatch",
+        "a package was built for another major version of NumPy",
+        "Upgrade the package that the traceback names, or pin `numpy<2`.",
+        errors="""
+            compiled using numpy 1.x | _array_api not found | numpy.dtype size changed
+            numpy.ndarray size changed | multiarray failed to import | numpy is not available
+            compiled against api version | was removed in the numpy 2 | no module named 'numpy._core
+            module 'numpy' has no attribute | numba needs numpy | failed to initialize numpy""",
+        explains="numpy | unknown",
+        lasting=True,
+    ),
+    Fault(
+        "library-mismatch",
+        "a binary needs a newer C or C++ library than the node has",
+        "Use an older wheel, build the package on the cluster, or run in a container. For "
+        "GLIBCXX, a newer GCC module or conda's libstdcxx-ng is enough.",
+        errors="version*glibc*not found | version*cxxabi*not found | fatal: kernel too old",
+    ),
+    Fault(
+        "library-mismatch",
+        "a binary was built for a newer CPU than the node has",
+        "Build it again on this kind of node, without -march=native, or use --constraint.",
+        errors="""
+            illegal instruction | signal 4 (sigill) | exitcode*: -4 | compiled to use avx*aren't
+            built using avx instructions""",
+    ),
+    Fault(
+        "library-mismatch",
+        "installed packages or libraries do not fit each other",
+        "Install them together in a fresh environment, and rebuild extensions against its "
+        "PyTorch. Unload modules and LD_LIBRARY_PATH entries that bring a second copy.",
+        errors="""
+            undefined symbol | symbol lookup error | version `*' not found | cannot open shared obj
+            operator torchvision::nms does not exist | couldn't load custom c++ ops
+            cudnn version incompatibility | loaded runtime cudnn library | could not load library
+            compiled with different cuda | detected cuda version*mismatches | cudamismatchexception
+            does not match the version torch was compiled | descriptors cannot*be created directly
+            incompatible protobuf | cudnn_status_sublibrary | cudnn_status_version_mismatch
+            importerror: cannot import name*site-packages | importerror: *is required*but found
+            jaxlib*is incompatible with | jaxlib is version*requires | binary incompatibility
+            versionconflict | keras 3, but this is not yet supported | wrong elf class
+            mkl_threading_layer=intel is incompatible | omp: error *already initialized
+            not defined in file * with link time reference | unable to load any of {libcudnn
+            library libcu* is not found | libdevice not found | found cudnn version*but jax
+            module 'torch*' has no attribute | module 'tensorflow*' has no attribute
+            module 'jax*' has no attribute | but transformers does not recognize this architecture
+            needs to work with pytorch | compiled for python*incompatible | invalid elf header
+            no module named 'torch._six' | no module named 'torchvision.transforms.functional_t
+            importerror: *requires *>= | error building extension | unsupported gnu version""",
+    ),
+    Fault(
+        "missing-package",
+        "Python cannot find the module {name}",
+        "Add the package that provides {name} to the project's requirements. If it is "
+        "installed, the job ran another Python; if it is your own code, check the folder.",
+        errors="""
+            error: no module named {name} | python*: no module named {name}
+            no package metadata was found for {name} | requires the {name} library but
+            there is no package called {name} | missing optional dependency {name}
+            the {name} distribution was not found""",
+    ),
+    Fault(
+        "missing-package",
+        "a package that the program needs is not installed",
+        "Add the package that the message names to the project's requirements.",
+        errors="""
+            ^modulenotfounderror | importerror: *install | no matching distribution found
+            ninja is required to load | cuda_home does not exist | python.h: no such file
+            cuda_home environment variable is not set | failed to find c compiler
+            ^resource * not found. | ^  resource * not found | can't find model '*python package""",
+    ),
+    Fault(
+        "missing-package",
+        "the command {name} was not found",
+        "Activate the environment or load the module that provides {name}, inside the job.",
+        errors="""
+            execve(): {name}: no such file | : {name}: command not found | : #: {name}: not found
+            exec: {name}: not found | {name}: executable file not found in
+            execvp error on file {name} | failed to spawn: {name}""",
+        explains="missing-package | missing-module | no such file | unknown",
+    ),
+    Fault(
+        "container",
+        "the container could not be started",
+        "Check the image's path, and that every bound folder exists on the node.",
+        errors="""
+            fatal: *container creation failed | fatal: *could not open image
+            fatal: *while handling | pyxis: couldn't start container | pyxis: failed to import
+            failed to create user namespace | fatal: *while checking container""",
+    ),
+)

@@ -1,0 +1,87 @@
+"""Log lines without the colours and labels that launchers and terminals add."""
+
+import re
+
+from msgspec import Struct
+
+_ESCAPES = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]|\x1b\][^\x07\n]{0,200}\x07|[\x00\x08\ufeff]")
+# A progress bar ends without a newline, so the next message lands on its line.
+_GLUED = re.compile(
+    r"(?<=\])(?=Traceback \(|slurmstepd|srun: |\[rank\d+\]: |[\w.]{0,60}Error: |alight: )"
+    r"|(?<=[^\s:])(?=Traceback \(most)"
+)
+_LABELS = re.compile(
+    r"""(?:
+        \ {0,4}(?P<task>\d{1,5}):(?:\ |$)                     # srun --label
+      | \[rank(?P<rank>\d+)\]:\ ?                             # PyTorch
+      | \[default\d+\]:                                       # torchrun --tee
+      | \[(?:\d+,)?(?P<mpi>\d+)\](?:<std...>:|\ |$)           # mpirun
+      | \((?:\w+(?:\ \w+)?\ )?pid=\d+[^)]{0,40}\)\ ?          # Ray, vLLM
+      | (?P<host>[a-z][a-z-]{0,20}\d[a-z\d-]{0,20}|\d+(?:\.\d+){3}):\ (?!error|can't|No\ ) # pdsh
+      | \[?\d{4}-\d\d-\d\d[T\ ][\d:.,]{8,18}Z?\]?\ (?=\ *(?:Traceback|File\ |[\w.]+Error:))
+    )+""",
+    re.VERBOSE,
+)
+_WARNING = re.compile(
+    r"warning\b|\bwarn\b|_warn\b|\binfo\b|\bdebug\b|^\[?w\d{4} |^\[w\d* |^i\d{4} |: [wi] \w|^note\b"
+)
+_PROGRESS = re.compile(
+    r"\b(?:epoch|step|steps|iter|iteration|batch|update|episode|fold|global_step)\W{0,4}\d"
+    r"|(?:loss|\bacc|accuracy|reward|\bppl|\btop1|\bf1|score)\W{1,4}\d"
+    r"|\b100%\||\b(?:saved|wrote|written|processed)\b"
+)
+_NOT_PROGRESS = ("wandb:", "srun", "slurmstepd", "alight:", "+", " ", "\t")
+_FINISH = re.compile(
+    r"train_runtime|exits successfully|`trainer.fit` stopped|^(?:all )?(?:done|finished)\b"
+    r"|(?:training|evaluation|inference|run) (?:is |has )?(?:complete|finished|done)"
+    r"|(?:finished|completed) (?:training|successfully)"
+)
+_RESUME = re.compile(r"resum(?:e|ed|ing)\b|restor(?:ed|ing) (?:all )?states|restart[ _]count")
+
+
+class Line(Struct, frozen=True):
+    number: int
+    text: str
+    folded: str  # In lower case, for matching.
+    rank: int | None
+    task: int | None
+    host: str | None
+
+    @property
+    def speaker(self) -> tuple[int | None, int | None, str | None]:
+        return self.rank, self.task, self.host
+
+    def is_warning(self, before: int) -> bool:
+        """Whether the start of the line plays down what comes at position `before`."""
+        return _WARNING.search(self.folded, 0, min(before, 300)) is not None
+
+    def shows_progress(self) -> bool:
+        return not self.folded.startswith(_NOT_PROGRESS) and bool(
+            _PROGRESS.search(self.folded, 0, 300)
+        )
+
+    def shows_finish(self) -> bool:
+        return bool(_FINISH.search(self.folded, 0, 300))
+
+    def shows_restart(self) -> bool:
+        return bool(_RESUME.search(self.folded, 0, 300))
+
+
+def read_lines(text: str) -> list[Line]:
+    lines: list[Line] = []
+    for row in _ESCAPES.sub("", text).splitlines():
+        task = None
+        for piece in _GLUED.split(row) if "%|" in row or "Traceback" in row else [row]:
+            labels = _LABELS.match(piece)
+            rank = host = None
+            if labels:
+                rank = _number(labels["rank"] or labels["mpi"])
+                task, host = _number(labels["task"]), labels["host"]
+                piece = piece[labels.end() :]
+            if piece := piece.rstrip():
+                lines.append(Line(len(lines), piece, piece.lower(), rank, task, host))
+    return lines
+
+
+def _number(digits: str | None) -> int | None:
+    return int(digits[:9]) if digits else None
