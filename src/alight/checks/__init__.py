@@ -1,0 +1,1 @@
+"""Rules shared by `run` and `check`, and the reader of sbatch scripts."""

@@ -1,0 +1,75 @@
+"""Commands that start other commands, and the programs worth finding behind them."""
+
+import re
+from collections.abc import Sequence
+
+from alight.checks.trace import STEPS, known
+from alight.slurm.options import SRUN
+
+SHELLS = frozenset({"bash", "sh", "dash", "ksh", "zsh"})
+CONTAINERS = frozenset({"apptainer", "singularity", "docker", "podman"})
+LAUNCHERS = frozenset({"torchrun", "accelerate", "deepspeed", "mammoth_train"})
+_WRAPPERS = frozenset(
+    {"env", "exec", "nice", "nohup", "numactl", "stdbuf", "taskset", "time", "timeout", "command"}
+    | {"conda", "mamba", "micromamba", "pixi", "poetry", "uv", "nsys", "shifter", "enroot"}
+    | {"mpirun", "mpiexec"}
+    | CONTAINERS
+)
+_PROGRAMS = SHELLS | LAUNCHERS | STEPS | CONTAINERS | {"python", "pip"}
+_RUN_VERB = frozenset({"conda", "mamba", "micromamba", "pixi", "poetry", "uv"})
+_MODULES = {
+    "torch.distributed.run": "torchrun",
+    "torch.distributed.launch": "torchrun",
+    "accelerate.commands.launch": "accelerate",
+    "mammoth.bin.train": "mammoth_train",
+    "pip": "pip",
+}
+
+
+def program(word: str) -> str:
+    name = word.rpartition("/")[2]
+    if versioned := re.fullmatch(r"(python|pip)[\d.]*|(mpirun|mpiexec)\.\w+", name):
+        return versioned[1] or versioned[2]
+    return name
+
+
+def unwrap(words: Sequence[str]) -> tuple[str, Sequence[str], Sequence[str]]:
+    """The program's name, its own words, and the command that it starts in turn."""
+    name = program(words[0])
+    if name == "python":
+        start = next((i for i, word in enumerate(words) if i and word[:1] != "-"), 0)
+        if start and words[start - 1] == "-m" and words[start] in _MODULES:
+            return _MODULES[words[start]], words[start:], ()
+        if start and re.search(r"mammoth.*/train\.py$", words[start]):
+            return "mammoth_train", words[start:], ()
+    if name == "srun":
+        options, start = SRUN.read(words, 1)
+        clear = all(option.name or option.value is not None for option in options)
+        if not clear or (start < len(words) and not known(program(words[start]))):
+            start = _first_program(words, start) or start
+    elif name in _WRAPPERS and (name not in _RUN_VERB or "run" in words[1:3]):
+        start = _first_program(words, 1)
+    else:
+        start = 0
+    return (name, words[:start], words[start:]) if start else (name, words, ())
+
+
+def _first_program(words: Sequence[str], start: int) -> int:
+    return next((i for i in range(start, len(words)) if program(words[i]) in _PROGRAMS), 0)
+
+
+def srun_options(words: Sequence[str]) -> dict[str, str] | None:
+    """None if they cannot all be read, or the step is heterogeneous."""
+    options, end = SRUN.read(words, 1)
+    values = {option.name: option.value or "" for option in options}
+    return None if end < len(words) or values.keys() & {"het-group", "multi-prog"} else values
+
+
+def flag(words: Sequence[str], *names: str) -> tuple[str, str] | None:
+    """The last of these options, as written, and its value. Names use `_` for `-` and no dashes."""
+    found = None
+    for index, word in enumerate(words):
+        written, equals, value = word.partition("=")
+        if written.lstrip("-+").replace("-", "_") in names and (equals or word.startswith("-")):
+            found = written, value if equals else "".join(words[index + 1 : index + 2])
+    return found

@@ -1,0 +1,82 @@
+"""Where the job's output goes."""
+
+import os
+import re
+from collections.abc import Iterator
+
+from alight.checks.header import Directive
+from alight.checks.rule import Edit, Problem, rule
+from alight.checks.script import Script
+from alight.checks.values import ranges
+
+_CREATES_FOLDERS = (23, 2)
+
+
+def _logs(script: Script) -> Iterator[tuple[Directive, str]]:
+    for name in ("output", "error"):
+        directive = script.header.get(name)
+        if directive and directive.value and not directive.value.startswith("/dev/"):
+            yield directive, directive.value
+
+
+def _is_folder(script: Script, path: str) -> bool:
+    """Jobs are submitted from the current folder, from the script's, or from one between."""
+    starts = [".", *(script.path.parents if script.path else ())]
+    return any(
+        os.path.isdir(os.path.join(s, script.options.get("chdir", ""), path)) for s in starts
+    )
+
+
+@rule("error")
+def log_is_directory(script: Script) -> Iterator[Problem]:
+    """`--output` names a folder, so the job fails at once and leaves no log."""
+    for directive, path in _logs(script):
+        if path.endswith("/") or path in (".", ".."):
+            message = f"{path} is a folder: Slurm cannot open it as a log, and the job fails."
+            yield Problem(directive.line, message, f"Name a file: {path.rstrip('/')}/%x-%j.out.")
+
+
+@rule("warning", fixable=True)
+def array_shared_log(script: Script) -> Iterator[Problem]:
+    """All tasks of an array write to one log, and overwrite each other."""
+    indices = ranges(script.options.get("array", ""))
+    if not indices or indices[0][0] == indices[-1][1]:
+        return
+    if script.options.get("open-mode", "").startswith("a"):
+        return
+    for directive, path in _logs(script):
+        if not re.search(r"%\d*[ajJ]|\$", path):
+            stem, extension = os.path.splitext(path)
+            meant = f"{stem}-%a{extension}"
+            line = script.lines[directive.value_line - 1]
+            head, found, _ = line.partition(directive.written)
+            edit = Edit(
+                directive.value_line,
+                line,
+                head + found + line[len(head + found) :].replace(path, meant, 1),
+            )
+            message = f"Every task of the array writes to {path}, over the others."
+            yield Problem(directive.line, message, f"Write {meant}.", (edit,))
+
+
+@rule("warning")
+def missing_log_directory(script: Script) -> Iterator[Problem]:
+    """Before 23.02, Slurm does not create the log's folder: the job fails and leaves no log. A
+    note if the release is unknown, unless the script tries to create the folder itself."""
+    version = tuple(map(int, re.findall(r"\d+", script.site and script.site.slurm_version or "")))
+    if version >= _CREATES_FOLDERS:
+        return
+    for folder, directive in {os.path.dirname(p): d for d, p in reversed([*_logs(script)])}.items():
+        if not folder or re.search("[$~<]", folder) or _is_folder(script, folder):
+            continue
+        fixed = not re.search(r"%\d*[jJAaN]", folder)
+        if fixed and ("%" in folder or (folder.startswith("/") and not version)):
+            continue  # it may well exist on the cluster
+        name = re.escape(folder.removeprefix("./"))
+        mkdir = re.search(rf"(?m)^\s*mkdir .*(?<![\w/-])(\./)?{name}/?[\"']?(\s|$)", script.text)
+        message = (
+            f"{folder}/ does not exist{', and the mkdir comes too late' if mkdir else ''}: "
+            f"{'this Slurm' if version else 'Slurm before 23.02'} fails the job without a log."
+        )
+        fix = f"Run `mkdir -p {folder}` before sbatch." if fixed else "Keep % out of the folder."
+        yield Problem(directive.line, message, fix, (), None if version or mkdir else "note")

@@ -1,0 +1,168 @@
+"""Shell text that does not say what it seems to."""
+
+import re
+import subprocess
+from collections.abc import Iterator
+
+from alight.checks.rule import Edit, Problem, rule, unless
+from alight.checks.script import Script
+from alight.checks.trace import Call
+
+_BASH_ONLY = {
+    r"source\s": "source",
+    r"set .*pipefail": "pipefail",
+    r"(if |while |elif )?\[\[ ": "[[",
+    r"(export )?\w+=\(": "an array",
+    r"function \w": "function",
+    r"(declare|pushd|mapfile|shopt)\s": "this command",
+    r"for \(\(": "for ((",
+    r"for \w+ in \{\d+\.\.": "a {1..N} range",
+}
+
+
+def _code(script: Script, pattern: str) -> Iterator[tuple[int, re.Match[str]]]:
+    """Matches in lines that the shell reaches, outside comments, quotes and here-documents."""
+    search = re.compile(pattern).search
+    lines = script.lines[script.header.end - 1 : script.trace.last_line] if script.shell else []
+    for number, line in enumerate(lines, script.header.end):
+        if found := search(line):
+            kind = script.node_at(number, found.start()).type
+            if not re.match('comment|string|raw_string|heredoc|"', kind):
+                yield number, found
+
+
+@rule("error")
+def placeholder_in_command(script: Script) -> Iterator[Problem]:
+    """A template's blank was not filled in. The shell takes `<NAME>` for two redirections."""
+    for line, found in _code(script, r"(?<![<\w])<[A-Za-z][\w ./-]*[A-Za-z]>|/path/to/[\w./-]*"):
+        if not re.match(r"\s*(echo|printf)", script.lines[line - 1]):
+            message = f"{found[0]} looks like a placeholder, not a real value."
+            yield Problem(
+                line, message, "Put the real value there.", (), unless(found[0][0] == "<")
+            )
+
+
+@rule("error")
+def shell_syntax(script: Script) -> Iterator[Problem]:
+    """Bash cannot parse the script, and stops there."""
+    if not script.root.has_error or script.shell not in ("bash", "sh"):
+        return
+    # The grammar rejects some valid scripts, so bash has the last word. With -n it runs nothing.
+    command = ["bash", "--norc", "-O", "extglob", "-n"]
+    source = script.text.encode(errors="replace")
+    answer = subprocess.run(command, input=source, capture_output=True, env={}, check=False)
+    found = re.search(r"line (\d+): (?!warning)(.*)", answer.stderr.decode(errors="replace"))
+    if answer.returncode and found:
+        line = min(int(found[1]), len(script.text.rstrip("\n").split("\n")))
+        reached = not any(re.match(r"exit\b", text) for text in script.lines[: line - 1])
+        if reached and not any(p.line == line for p in placeholder_in_command.check(script)):
+            fix = "Look for an unclosed quote, bracket, `if` or loop at or before this line."
+            yield Problem(line, f"Bash stops here: {found[2]}.", fix)
+
+
+@rule("error", fixable=True)
+def space_after_backslash(script: Script) -> Iterator[Problem]:
+    """A space after `\\` ends the command; the next line runs as a command of its own."""
+    cut = {line for line, _ in _cut_commands(script)}
+    bare = {line for line, _ in _code(script, r"(?<!\\)\\[ \t]+$")}
+    for line in sorted(cut | bare):
+        text = script.lines[line - 1]
+        if (
+            text != text.rstrip()
+            and text.rstrip().endswith("\\")
+            and not text.lstrip().startswith("#")
+        ):
+            continued = "".join(script.lines[line : line + 1]).strip()
+            message = "A space follows the backslash, so the command ends here."
+            edits = (
+                (Edit(line, text, text.rstrip()),) if line in cut or _indented(script, line) else ()
+            )
+            yield Problem(line, message, "Delete the space.", edits, unless(continued))
+
+
+def _indented(script: Script, line: int) -> bool:
+    return bool(re.match(r"\s+\S", "".join(script.lines[line : line + 1])))
+
+
+def _cut_commands(script: Script) -> Iterator[tuple[int, Call]]:
+    """Options that run as a command, each with the line before them."""
+    for call in script.trace.calls:
+        if re.match(r"--?[A-Za-z]", call.words[0]) and not (
+            call.parent and call.parent.name == "srun"
+        ):
+            line = script.locate(call, call.words[0].partition("=")[0])
+            if line > 1 and script.lines[line - 1].lstrip().startswith("-"):
+                yield line - 1, call
+
+
+@rule("error")
+def broken_continuation(script: Script) -> Iterator[Problem]:
+    """A comment, an empty line or a missing `\\` cuts a command off from its further options."""
+    for line, call in _cut_commands(script):
+        text = script.lines[line - 1]
+        message = f"The command ends here, so {call.words[0]} below runs as a command of its own."
+        if re.search(r"^\s*#|\s#", text):
+            yield Problem(
+                line, message, "Move the comment above the command; end each line with \\."
+            )
+        elif not text.strip():
+            yield Problem(line, message, "Remove the empty line.", (), "warning")
+        elif not text.rstrip().endswith("\\"):
+            yield Problem(line, message, "End this line with \\.")
+
+
+@rule("warning")
+def stray_backslash(script: Script) -> Iterator[Problem]:
+    """A `\\` after the last argument makes the next command into further arguments."""
+    for call in script.named("python", "torchrun", "accelerate", "deepspeed"):
+        for line in range(call.line, call.last_line):
+            swallowed = re.match(
+                r"(echo|wait|date|deactivate|conda|srun|cp|rm)\b(?![-.=_])", script.lines[line]
+            )
+            if (
+                swallowed
+                and swallowed[1] in call.arguments
+                and script.lines[line - 1].endswith("\\")
+            ):
+                message = f"The backslash makes `{swallowed[1]}` on the next line an argument."
+                yield Problem(line, message, "Remove the backslash.")
+
+
+@rule("error")
+def space_in_assignment(script: Script) -> Iterator[Problem]:
+    """`NAME = value` runs a command called NAME, and sets nothing."""
+    for call in script.trace.calls:
+        found = re.match(
+            r"\s*(?:export\s+)?([A-Za-z_]\w*)\s+=(?![=~])", script.lines[call.line - 1]
+        )
+        if found and call.name in (found[1], "export") and found[1] not in ("echo", "printf"):
+            message = f"With a space before =, {found[1]} is not set."
+            yield Problem(call.line, message, f"Write {found[1]}=VALUE without spaces.")
+
+
+@rule("warning")
+def wrong_shell(script: Script) -> Iterator[Problem]:
+    """A `#!/bin/sh` script uses bash's features. It works only where sh is bash."""
+    if script.shell not in ("sh", "dash"):
+        return
+    uses = [
+        (line, feature)
+        for pattern, feature in _BASH_ONLY.items()
+        for line, _ in _code(script, rf"(?<![^\s;])(?<![^\s;] )(?:{pattern})")
+    ]
+    if uses:
+        line, feature = min(uses)
+        message = f"The script runs under sh, where {feature} fails on Debian and Ubuntu."
+        yield Problem(line, message, "Make the first line #!/bin/bash.")
+
+
+@rule("warning", fixable=True)
+def set_option_name(script: Script) -> Iterator[Problem]:
+    """`set -e errexit` and `set -eu pipefail` lack `-o`, so the word becomes `$1`."""
+    names = "errexit|nounset|pipefail|xtrace"
+    for line, found in _code(script, rf"\bset +(-[a-np-z]+) +({names})\b"):
+        meant = f"set {found[1]} -o {found[2]}"
+        message = (
+            f"This does not set {found[2]}: it replaces the script's arguments with that word."
+        )
+        yield Problem(line, message, f"Write {meant}.", (Edit(line, found[0], meant),))
