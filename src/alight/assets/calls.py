@@ -1,0 +1,180 @@
+"""Turn one call in the user's code into the assets that it loads."""
+
+import ast
+import os
+import re
+from itertools import islice, product
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from alight.assets.asset import Asset
+from alight.assets.index import Code
+from alight.assets.loaders import FILE_FORMATS, Loader, downloads_itself
+from alight.assets.values import MOST_VALUES, UNKNOWN, Evaluator, Values
+
+_PREPARE = (
+    "Make the same call in the `prepare` command of alight.toml, which runs on the login node."
+)
+_FOLDERS = ("cache_dir", "cache_folder", "download_dir")
+_LISTS = ("allow_patterns", "ignore_patterns", "data_files")
+# A wrong guess at one of these would fetch far too much, or to where the job will not look.
+_ESSENTIAL = (*_FOLDERS, "local_dir", "name", "data_dir", "data_files", "filename")
+
+
+class Unresolved(Exception):
+    """A download that cannot be made for the job: what is in the way, and what to do."""
+
+    def __init__(self, reason: str, fix: str, rule: str = "needs-network") -> None:
+        self.reason, self.fix, self.rule = reason, fix, rule
+
+
+def assets_of(call: Code, loader: Loader, evaluator: Evaluator, cwd: Path) -> list[Asset]:
+    """Each is `certain` if it is the only one that the arguments allow, or one of a list."""
+    given = call.argument(loader.position, *loader.keywords.split())
+    names = [
+        name
+        for each in evaluator.values(given)
+        for _, part in evaluator.entries(each)
+        for name in part
+    ]
+    options = {}
+    for spelling in loader.options.split():
+        name, _, place = spelling.partition(":")
+        options[name] = _option(call, name, int(place) if place else None, evaluator)
+    if options.get("pretrained") in ([None], [False]):
+        return []
+    if not any(isinstance(name, str) for name in names):
+        if names == [None] and not loader.pattern.endswith("pipeline"):
+            return []
+        prefix = "" if loader.kind == "model" else f"{loader.kind}:"
+        raise Unresolved(
+            "its name is not known before the job runs",
+            f'Add assets = ["{prefix}NAME"] to alight.toml.',
+            f"unnamed-{loader.kind}",
+        )
+    choices = {name: [v for v in values if v is not UNKNOWN] for name, values in options.items()}
+    unknown = [name for name in _ESSENTIAL if choices.get(name) == []]
+    combinations = list(
+        islice(product(names, *(v or [None] for v in choices.values())), MOST_VALUES)
+    )
+    found = []
+    for name, *values in combinations:
+        if not isinstance(name, str) or (
+            loader.kind == "dataset" and re.fullmatch(FILE_FORMATS, name)
+        ):
+            continue
+        if unknown and not os.path.exists(cwd / name):
+            raise Unresolved(f"its `{unknown[0]}` is not known before the job runs", _PREPARE)
+        chosen = {
+            key: value for key, value in zip(choices, values, strict=True) if value is not None
+        }
+        asset = _asset(call.dotted, loader, name, chosen, cwd)
+        found += (
+            [replace(asset, certainty="certain" if len(combinations) == 1 else "guess")]
+            if asset
+            else []
+        )
+    return found
+
+
+def check_other(call: Code, evaluator: Evaluator) -> None:
+    """Raise Unresolved if a call that is no known loader plainly needs the internet."""
+    dotted = call.dotted
+
+    def is_on(*keywords: str) -> bool:
+        argument = call.argument(None, *keywords)
+        return bool(argument) and any(evaluator.values(argument))
+
+    if dotted.endswith(".push_to_hub") or is_on("push_to_hub"):
+        raise Unresolved(
+            "it uploads",
+            "Save to a folder, then upload with `alight sync --folder DIR --to ORG/NAME`.",
+        )
+    pretrained = dotted.startswith("torchvision.models.") and is_on("weights", "pretrained")
+    if downloads_itself(dotted) or pretrained or (dotted.startswith("torch") and is_on("download")):
+        raise Unresolved("only that library can download it", _PREPARE)
+    if re.fullmatch(r"urllib\.request\.urlopen|(requests|httpx)\.get|pandas\.read_\w+", dotted):
+        for url in evaluator.values(call.argument(0, "url")):
+            if isinstance(url, str) and (
+                host := re.match(r"https?://(?:[^/]*@)?([\w.-]+\.[a-z]+)", url)
+            ):
+                raise Unresolved(
+                    f"it reads from {host[1]}",
+                    'Add assets = ["PATH=URL"] to alight.toml, and read PATH.',
+                    "unnamed-url",
+                )
+
+
+def _option(call: Code, name: str, place: int | None, evaluator: Evaluator) -> Values:
+    assert isinstance(call.node, ast.Call)
+    if not (argument := call.argument(place, name)):
+        spread = [call.at(keyword.value) for keyword in call.node.keywords if not keyword.arg]
+        entries = (
+            e for each in spread for v in evaluator.values(each) for e in evaluator.entries(v)
+        )
+        values = [value for key, part in entries if key == name for value in part] or [None]
+    else:
+        values = evaluator.values(argument)
+    return [
+        _plain(value, evaluator)
+        if name in _LISTS
+        else UNKNOWN
+        if isinstance(value, Code)
+        else value
+        for value in values
+    ]
+
+
+def _plain(value: Any, evaluator: Evaluator, depth: int = 0) -> Any:
+    """A list or dict of texts as itself, if every part of it is known."""
+    if not isinstance(value, Code):
+        return value
+    entries = evaluator.entries(value)
+    if depth > 1 or any(len(values) != 1 or key is UNKNOWN for key, values in entries):
+        return UNKNOWN
+    parts = {key: _plain(values[0], evaluator, depth + 1) for key, values in entries}
+    if UNKNOWN in parts.values():
+        return UNKNOWN
+    return parts if isinstance(value.node, ast.Dict) else list(parts.values())
+
+
+def _asset(
+    dotted: str, loader: Loader, name: str, options: dict[str, Any], cwd: Path
+) -> Asset | None:
+    folder = [options.pop(key) for key in _FOLDERS if key in options]
+    path = os.path.normpath(cwd / os.path.expanduser(str(folder[0]))) if folder else None
+    revision = str(options.pop("revision", "main"))
+    kind = options.pop("repo_type", loader.kind)
+    files: tuple[str, ...] = ()
+    if options.pop("streaming", False):
+        raise Unresolved(
+            "it streams", "Leave out streaming=True, and pick a part with `data_files`."
+        )
+    if local := options.pop("local_dir", None):
+        if os.path.exists(cwd / str(local)):
+            return None
+        raise Unresolved(f"it fills {local}", _PREPARE)
+    if options.pop("pretrained", False):
+        if not re.match(r"hf[-_]hub:|[\w-]+\.\w", name):
+            raise Unresolved(
+                "timm picks the weights", "Give the full name, such as resnet50.a1_in1k."
+            )
+        name = name.partition(":")[2] or f"timm/{name}"
+    if filename := options.pop("filename", None):
+        files = (os.path.join(options.pop("subfolder", ""), str(filename)).replace("[", "[[]"),)
+    elif dotted.endswith("snapshot_download"):
+        patterns = options.pop("allow_patterns", "*")
+        files = (patterns,) if isinstance(patterns, str) else tuple(map(str, patterns))
+    if kind not in ("model", "dataset", "nltk") or ".." in revision or revision.startswith("/"):
+        return None
+    return Asset(
+        kind=kind,
+        name=name,
+        revision=None if revision == "main" else revision,
+        path=path,
+        files=files,
+        loader="nltk.download" if kind == "nltk" else dotted,
+        options=options,
+    )

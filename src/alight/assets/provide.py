@@ -1,0 +1,98 @@
+"""Make a run's assets ready, and say what its job needs in order to find them."""
+
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from alight.assets.asset import Assets
+from alight.assets.ledger import Ledger, Ready
+from alight.assets.variables import (
+    cache_variables,
+    job_environ,
+    nodes_online,
+    offline_variables,
+)
+from alight.errors import Finding, Refusal
+from alight.project.layers import Project
+from alight.project.settings import Settings
+from alight.shell import Variable
+from alight.sites.schema import Site
+
+InEnvironment = Callable[[list[str]], list[str]]
+
+
+class Provision(Struct, frozen=True):
+    variables: tuple[Variable, ...] = ()
+    notes: tuple[str, ...] = ()
+    needs: tuple[str, ...] = ()
+    """Paths in the store that `clean` must keep."""
+    findings: tuple[Finding, ...] = ()
+    ready: tuple[Ready, ...] = ()
+
+
+def preview(assets: Assets, site: Site, settings: Settings) -> Provision:
+    """What `provide` would give, without downloading anything."""
+    assets = _worth_fetching(assets, site, settings)
+    environ = job_environ(assets, site, settings)
+    online = nodes_online(site, settings)
+    caches = cache_variables(assets, site, environ)
+    labels = dict.fromkeys(asset.label for asset in assets.items)
+    return Provision(
+        variables=(*caches, *offline_variables(assets, online, environ)),
+        notes=(
+            *(f"fetch: {label}" for label in labels),
+            *([f"prepare: {settings.prepare}"] if settings.prepare else []),
+        ),
+        needs=tuple(variable.value for variable in caches),
+        findings=() if online or settings.prepare else assets.unresolved,
+    )
+
+
+def provide(
+    assets: Assets,
+    site: Site,
+    settings: Settings,
+    project: Project,
+    in_environment: InEnvironment | None,
+    *,
+    update: bool = False,
+) -> Provision:
+    """Download and verify whatever is not ready, and run the `prepare` command.
+
+    `in_environment` is None if the job's environment cannot run on this machine.
+    """
+    assets = _worth_fetching(assets, site, settings)
+    planned = preview(assets, site, settings)
+    if not assets.items and not settings.prepare:
+        return planned
+    environ = job_environ(assets, site, settings)
+    environ |= {each.name: each.value for each in cache_variables(assets, site, environ)}
+    ledger = Ledger(environ, in_environment([]) if in_environment else [])
+    known = [(asset, None if update else ledger.recall(asset)) for asset in assets.items]
+    ready = [entry for _, entry in known if entry]
+    findings = list(planned.findings)
+    if (missing := [asset for asset, entry in known if not entry]) or settings.prepare:
+        from alight.assets.download import Downloader
+        from alight.assets.libraries import Libraries
+
+        libraries = Libraries(in_environment, environ, project.root)
+        online = bool(nodes_online(site, settings))
+        downloader = Downloader(libraries, ledger, online=online, yes=settings.yes, update=update)
+        ready += downloader.fetch(missing)
+        findings += downloader.findings
+        if any(finding.severity == "error" for finding in findings):
+            raise Refusal(*findings)
+        if settings.prepare:
+            libraries.prepare(settings.prepare)
+    largest = sorted((entry for entry in ready if entry.paths), key=lambda entry: entry.size)
+    found = tuple({entry.label: entry for entry in largest}.values())
+    notes = tuple(f"ready: {entry.description}" for entry in found)
+    return Provision(planned.variables, notes, planned.needs, tuple(findings), found)
+
+
+def _worth_fetching(assets: Assets, site: Site, settings: Settings) -> Assets:
+    """A job on this very machine loses nothing by downloading for itself."""
+    if not (site.is_local and nodes_online(site, settings)):
+        return assets
+    declared = tuple(asset for asset in assets.items if asset.certainty == "declared")
+    return Assets(declared, environ=assets.environ)
