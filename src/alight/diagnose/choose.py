@@ -9,6 +9,8 @@ from alight.diagnose.phrases import mentions
 
 # These verdicts arrive late and describe the root, where the others only end what was left.
 ROOT_VERDICTS = ("node-failure", "host-oom")
+# How many lines may lie between a warning and an end that says nothing itself.
+REACH = 40
 
 
 class Progress:
@@ -20,20 +22,28 @@ class Progress:
         self._steps = [line.number for line in later if line.shows_progress()]
         self._finish = max((line.number for line in later if line.shows_finish()), default=-1)
         self._restart = max((line.number for line in later if line.shows_restart()), default=-1)
+        self._trouble = max((e.line.number for e in events if e.weight), default=-1)
 
-    def steps_after(self, event: Event) -> int:
-        return len(self._steps) - bisect_right(self._steps, event.line.number)
+    def steps_after(self, number: int) -> int:
+        return len(self._steps) - bisect_right(self._steps, number)
 
     def outlived(self, event: Event) -> bool:
         """Whether the job went on working. Dying ranks and buffers may add a few lines more."""
-        number, steps = event.line.number, self.steps_after(event)
-        finished = self._finish > number
-        if event.weight == Weight.VERDICT:
-            return steps >= 2 and (finished or self._restart > number)
-        if event.weight == Weight.ECHO or (event.traceback and event.traceback.is_uncaught):
-            went_on = finished or self._restart > number or steps >= 50
-            return steps >= 2 and went_on
-        return steps + finished >= 2 or (event.weight == Weight.WARNING and steps > 0)
+        number, traceback = event.line.number, event.traceback
+        steps, finished = self.steps_after(number), self._finish > number
+        if event.weight == Weight.WARNING or event.is_survivable:
+            return steps > 0 or (finished and event.weight < Weight.ERROR)
+        restarted = self._restart > number and (
+            self.steps_after(self._restart) > 0 or self._trouble > self._restart
+        )
+        if restarted or (steps >= 2 and finished):
+            return True
+        if event.weight in (Weight.VERDICT, Weight.ECHO):
+            return event.weight == Weight.ECHO and steps >= 50
+        if traceback and traceback.is_uncaught:
+            alone = event.line.rank is None and self._trouble <= traceback.exceptions[-1].number
+            return steps >= (3 if alone else 50)
+        return steps + finished >= 2
 
 
 def choose(lines: list[Line], events: list[Event], first_task: int | None) -> Event | None:
@@ -43,16 +53,17 @@ def choose(lines: list[Line], events: list[Event], first_task: int | None) -> Ev
     progress = Progress(lines, events)
     live = [event for event in events if not progress.outlived(event)]
     # Output from different nodes is not quite in order, so trust the record of who failed first.
-    blamed = [e for e in live if e.weight == Weight.ERROR and e.line.task == first_task]
-    if first_task is not None and blamed:
+    if first_task is not None and any(
+        event.weight == Weight.ERROR and event.line.task == first_task for event in live
+    ):
         live = [event for event in live if event.line.task in (first_task, None)]
     final = _final(live)
     if final is None:
         return None
     if final.fault.cause == "unknown":
         # The other ranks may have taken a few more steps before they noticed.
-        recent = (e for e in events if e.weight == Weight.ERROR and progress.steps_after(e) <= 10)
-        final = next((event for event in recent if not event.fault.explains), final)
+        fatal = (e for e in events if e.weight == Weight.ERROR and not e.is_survivable)
+        final = next((e for e in fatal if progress.steps_after(e.line.number) <= 10), final)
     return _origin(final, [e for e in events if e.fault.lasting or not progress.outlived(e)])
 
 
@@ -63,7 +74,7 @@ def _final(events: list[Event]) -> Event | None:
     stops = [event.line.number for event in verdicts if event.fault.cause not in ROOT_VERDICTS]
     before = [event for event in events if not stops or event.line.number < stops[0]]
     errors = [event for event in before if event.weight == Weight.ERROR]
-    fatal = [event for event in errors if event.traceback or not event.fault.explains]
+    fatal = [event for event in errors if not event.is_survivable]
     symptoms = [event for event in before if event.weight == Weight.SYMPTOM]
     if verdict and verdict.fault.cause in ROOT_VERDICTS:
         fatal, symptoms = [event for event in fatal if event.fault.cause != "user-error"], []
@@ -75,9 +86,15 @@ def _final(events: list[Event]) -> Event | None:
 def _origin(final: Event, events: list[Event]) -> Event:
     """The earliest fault that the job outlived at first, and that led to the final one."""
     said = final.traceback.exceptions if final.traceback else [final.line]
-    story = "\n".join([final.fault.cause, *(line.folded for line in said)])
-    suspects = {event.fault: event for event in reversed(events) if event.fault.explains}
-    for event in sorted(suspects.values(), key=lambda event: event.line.number):
-        if event.line.number < final.line.number and mentions(event.fault.explains, story):
+    mute = final.weight == Weight.VERDICT
+    story = "\n".join([final.fault.cause, *(line.folded for line in said if not mute)])
+    start = final.line.number - REACH if mute else 0
+    leads: dict[str, bool] = {}
+    for event in events:
+        if event.line.number >= final.line.number:
+            break
+        if event.explains not in leads:
+            leads[event.explains] = mentions(event.explains, story)
+        if leads[event.explains] and (event.fault.lasting or event.line.number >= start):
             return final if event.fault is final.fault and final.traceback else event
     return final

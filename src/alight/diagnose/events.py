@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from alight.diagnose.fault import Fault
 from alight.diagnose.faults.catalog import FAULTS, HARMLESS
-from alight.diagnose.faults.program import EXCEPTION, UNKNOWN
+from alight.diagnose.faults.program import EXCEPTION
 from alight.diagnose.lines import Line
 from alight.diagnose.phrases import mentions, search
 from alight.diagnose.tracebacks import Traceback, find_tracebacks
@@ -30,6 +30,19 @@ class Event(Struct, frozen=True):
     name: str = ""  # What the fault's summary quotes.
     column: int = 0
     traceback: Traceback | None = None
+
+    @property
+    def is_survivable(self) -> bool:
+        return self.fault.survivable and self.traceback is None
+
+    @property
+    def explains(self) -> str:
+        # NCCL reports the reason for an error as a warning, and then raises a vague one.
+        if "nccl warn" in self.line.folded and self.fault.cause != "unknown":
+            return f"{self.fault.explains} | nccl | unknown | time-limit"
+        if self.weight == Weight.WARNING:
+            return self.fault.explains.replace("unknown", "")  # That would be a guess.
+        return self.fault.explains
 
 
 def find_events(lines: list[Line]) -> list[Event]:
@@ -57,14 +70,13 @@ def _known_messages(lines: list[Line]) -> dict[int, Event]:
         for weight, listing in (
             (Weight.VERDICT, fault.verdicts),
             (Weight.ERROR, fault.errors),
-            (Weight.ECHO if fault is UNKNOWN else Weight.SYMPTOM, fault.symptoms),
+            (Weight.SYMPTOM, fault.symptoms),
+            (Weight.ECHO, fault.echoes),
             (Weight.WARNING, fault.warnings),
         ):
             for match in search(listing, text):
                 played_down = by_text[match.string][0].is_warning(before=match.start() + 1)
                 heard = Weight.WARNING if played_down and weight < Weight.VERDICT else weight
-                if heard == Weight.WARNING and not fault.explains:
-                    continue
                 if match.string not in best or heard > best[match.string][0]:
                     best[match.string] = heard, fault, match
     return {

@@ -48,7 +48,8 @@ def explain_text(text: str, facts: JobFacts) -> Diagnosis:
     events = find_events(lines)
     event = choose(lines, events, facts.rank)
     if event is None:
-        return _uneventful(facts, has_log=bool(lines))
+        outlived = [_clean(event.line.text) for event in events if event.weight >= Weight.ERROR]
+        return _uneventful(facts, bool(lines), tuple(outlived[:1]))
     diagnosis = _diagnose(event, lines, events, facts)
     where = " on ".join(
         filter(None, [diagnosis.rank is not None and f"rank {diagnosis.rank}", diagnosis.node])
@@ -73,7 +74,9 @@ def _ending(facts: JobFacts) -> str:
     return "State: FAILED" + (f", exit code {facts.exit_code}" if facts.exit_code else "")
 
 
-def _uneventful(facts: JobFacts, has_log: bool) -> Diagnosis:
+def _uneventful(facts: JobFacts, has_log: bool, outlived: tuple[str, ...]) -> Diagnosis:
+    if outlived:
+        return Diagnosis("none", "The job met an error, and carried on.", evidence=outlived)
     if facts.state == "running":
         return Diagnosis("none", "The job is running, and its log shows no failure.")
     if facts.state == "completed":
@@ -100,7 +103,7 @@ def _diagnose(event: Event, lines: list[Line], events: list[Event], facts: JobFa
         rank = node = None
     elif fault.cause == "node-failure" and event.weight == Weight.VERDICT:
         rank, node = None, event.name or facts.node
-    elif facts.node and facts.rank in (rank, event.line.task) or rank is None:
+    elif rank is None or facts.rank in (rank, event.line.task):
         rank, node = facts.rank if rank is None else rank, facts.node or node
     return Diagnosis(fault.cause, summary, fix, rank, node, _evidence(event, lines, events))
 
@@ -113,7 +116,7 @@ def _evidence(event: Event, lines: list[Line], events: list[Event]) -> tuple[str
         return *filter(None, [event.traceback.own_frame]), said
     following = lines[event.line.number + 1 :][: said.endswith(":")]
     weighty = [e for e in events if e.line.number > event.line.number and e.weight > Weight.ECHO]
-    outcome = [e.line for e in weighty[-1:]] if event.fault.explains else []
+    outcome = [e.line for e in weighty[-1:]] if event.explains else []
     return said, *(line.text for line in following + outcome)
 
 

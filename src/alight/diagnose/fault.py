@@ -15,11 +15,15 @@ class Fault(Struct, frozen=True):
     errors: str = ""
     # Messages that a failure elsewhere would also bring about, so any error outranks them.
     symptoms: str = ""
+    # Messages that show only that something failed.
+    echoes: str = ""
     # Messages that healthy jobs print too. They count only for a failure that they explain.
     warnings: str = ""
     # Frames followed by an exception, for exceptions that say too little by themselves.
     tracebacks: str = ""
-    # For a fault that a job outlives: the causes and messages that it leads to.
+    # Whether a job carries on after these errors, as a shell does after a failed command.
+    survivable: bool = False
+    # The causes and messages that a warning or a survivable error leads to.
     explains: str = ""
-    # Whether it still explains them after the job has made progress.
+    # Whether it explains them even after the job has made progress.
     lasting: bool = False

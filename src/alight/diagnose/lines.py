@@ -4,6 +4,9 @@ import re
 
 from msgspec import Struct
 
+from alight.node.output import CONTINUES
+
+_CONTINUES = CONTINUES.decode()
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]|\x1b\][^\x07\n]{0,200}\x07|[\x00\x08\ufeff]")
 # A progress bar ends without a newline, so the next message lands on its line.
 _GLUED = re.compile(
@@ -25,10 +28,12 @@ _LABELS = re.compile(
 _WARNING = re.compile(
     r"warning\b|\bwarn\b|_warn\b|\binfo\b|\bdebug\b|^\[?w\d{4} |^\[w\d* |^i\d{4} |: [wi] \w|^note\b"
 )
+_ASIDES = ("retrying in", "failed call to cuinit")
 _PROGRESS = re.compile(
     r"\b(?:epoch|step|steps|iter|iteration|batch|update|episode|fold|global_step)\W{0,4}\d"
     r"|(?:loss|\bacc|accuracy|reward|\bppl|\btop1|\bf1|score)\W{1,4}\d"
-    r"|\b100%\||\b(?:saved|wrote|written|processed)\b"
+    r"|\b100%\||\b(?:saved|wrote|written|processed)\b(?! in )|\d (?:tokens|samples|images|img)/s"
+    r"|all distributed processes registered"
 )
 _NOT_PROGRESS = ("wandb:", "srun", "slurmstepd", "alight:", "+", " ", "\t")
 _FINISH = re.compile(
@@ -36,7 +41,10 @@ _FINISH = re.compile(
     r"|(?:training|evaluation|inference|run) (?:is |has )?(?:complete|finished|done)"
     r"|(?:finished|completed) (?:training|successfully)"
 )
-_RESUME = re.compile(r"resum(?:e|ed|ing)\b|restor(?:ed|ing) (?:all )?states|restart[ _]count")
+_RESUME = re.compile(
+    r"resum(?:ed|ing)\b|restor(?:ed|ing) (?:all )?states|restart[ _]?(?:count)?\W{1,2}[1-9]"
+    r"|starting with jobenvironment|will restart worker group"
+)
 
 
 class Line(Struct, frozen=True):
@@ -52,8 +60,9 @@ class Line(Struct, frozen=True):
         return self.rank, self.task, self.host
 
     def is_warning(self, before: int) -> bool:
-        """Whether the start of the line plays down what comes at position `before`."""
-        return _WARNING.search(self.folded, 0, min(before, 300)) is not None
+        """Whether the line plays down what comes at position `before`."""
+        start = self.folded[: min(before, 300)]
+        return any(aside in self.folded for aside in _ASIDES) or bool(_WARNING.search(start))
 
     def shows_progress(self) -> bool:
         return not self.folded.startswith(_NOT_PROGRESS) and bool(
@@ -69,7 +78,14 @@ class Line(Struct, frozen=True):
 
 def read_lines(text: str) -> list[Line]:
     lines: list[Line] = []
+    unfinished: dict[str, str] = {}
     for row in _ESCAPES.sub("", text).splitlines():
+        if unfinished or row.endswith(_CONTINUES):
+            label, _, rest = row.partition(": ")
+            row = unfinished.pop(label) + rest if label in unfinished else row
+            if row.endswith(_CONTINUES):
+                unfinished[label] = row[:-1]
+                continue
         task = None
         for piece in _GLUED.split(row) if "%|" in row or "Traceback" in row else [row]:
             labels = _LABELS.match(piece)

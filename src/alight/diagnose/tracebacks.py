@@ -9,9 +9,10 @@ from alight.diagnose.lines import Line
 DETAIL_LINES = 12
 
 _EXCEPTION = re.compile(
-    r"(?:\w+\.){0,12}[A-Z_]?\w{0,60}(?:Error|Exception|Interrupt)(?:\(\w+\))?(?:: |:?$)"
+    r"(?:\w+\.){0,12}(?:\w{1,60}(?:Error|Interrupt)|\w{0,60}Exception)(?:: |:?$)"
 )
 _ANY_EXCEPTION = re.compile(r"(?:[\w<>]+\.){0,12}_?[A-Z]\w*[a-z]\w*(?:: |:?$)|socket\.\w+: ")
+_METRIC = re.compile(r"^\w+(?<!Key)Error: +-?\d[\d.e-]*(?:$|,)")
 _FRAME = re.compile(r'File "(?P<file>[^"]+)", line \d+')
 _CHAINED = (
     "during handling of the above",
@@ -63,6 +64,7 @@ def find_tracebacks(lines: list[Line]) -> list[Traceback]:
         if traceback and traceback.awaits_exception:
             if indented or starts:
                 traceback.frames.append(line)
+                traceback.ignored |= line.text.endswith("in _run_finalizers")
             elif _EXCEPTION.match(line.text) or (
                 before[:1] in " \t" and _ANY_EXCEPTION.match(line.text)
             ):
@@ -72,7 +74,7 @@ def find_tracebacks(lines: list[Line]) -> list[Traceback]:
                 del current[line.speaker]
         elif traceback and line.folded.startswith(_CHAINED):
             traceback.awaits_exception = True
-        elif starts or _EXCEPTION.match(line.text):
+        elif starts or (_EXCEPTION.match(line.text) and not _METRIC.search(line.text)):
             if not (traceback and before.endswith((":", '"""')) and not _is_aside(before)):
                 traceback = current[line.speaker] = Traceback(
                     ignored=starts and (_is_aside(before) or line.is_warning(len(line.text))),

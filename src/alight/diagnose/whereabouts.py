@@ -39,6 +39,8 @@ class Place:
             if rank is None and self._ended and self._ended[0][1].isdigit():
                 rank = int(self._ended[0][1]) if len(self._ended) == 1 else None
         task = line.task if self._has_launcher else rank
+        if task is None and rank is not None:
+            return rank, node
         nodes = {name for name, tasks in self._ended if task is None or _holds(tasks, task)}
         return rank, node or (nodes.pop() if len(nodes) == 1 else None)
 

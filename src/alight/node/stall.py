@@ -81,8 +81,8 @@ class StallWatch:
 
     def _own_gpus(self) -> list[Gpu]:
         gpus = self._recorder.latest_gpus()
-        tasks = int(os.environ.get("ALIGHT_TASKS", "1")) // int(os.environ.get("ALIGHT_NODES", "1"))
-        share, left_over = divmod(len(gpus), max(1, tasks))
+        tasks, nodes = (int(os.environ[f"ALIGHT_{name}"]) for name in ("TASKS", "NODE_COUNT"))
+        share, left_over = divmod(len(gpus), max(1, tasks // nodes))
         return gpus if left_over else gpus[self._recorder.local_task * share :][:share]
 
     def _read_marker(self) -> int:

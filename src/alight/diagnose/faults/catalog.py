@@ -3,8 +3,8 @@
 from alight.diagnose.faults import gpus, network, program, resources, scheduler, software
 
 FAULTS = (
-    *scheduler.FAULTS,
     *resources.FAULTS,
+    *scheduler.FAULTS,
     *gpus.FAULTS,
     *network.FAULTS,
     *software.FAULTS,
@@ -21,5 +21,5 @@ HARMLESS = """
     unable to initialize backend 'tpu' | ^+ | cannot set terminal process group
     error importing function definition | ^which: no | if you * out of memory | to avoid * oom
     may lead to out of memory | can cause out of memory | without cuda out of memory
-    lua: * job_submit | cannot change locale | cannot find name for | skipping batch
-"""
+    -smi: command not found | nvcc: command not found | seff: command not found
+    cannot change locale | cannot find name for | skipping batch"""

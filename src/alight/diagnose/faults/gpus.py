@@ -16,8 +16,8 @@ FAULTS = (
             uncorrectable hardware error | error*contained ecc | row remapping fail
             exception of type 'ecc | hardware error: * uncorrect""",
         symptoms="""
-            ze_result_error_device_lost | ur_result_error_device_lost
-            device(s) is/are busy or unavailable | devices are busy or unavailable""",
+            nvlink*fatal error | error_device_lost | device(s) is/are busy or unavailable
+            devices are busy or unavailable""",
     ),
     Fault(
         "gpu-oom",
@@ -32,7 +32,7 @@ FAULTS = (
             resourceexhaustederror | cublas_status_alloc_failed | cudnn_status_alloc_failed
             hipblas_status_alloc_failed | rocblas_status_memory_error | cuda failure*out of memory
             hip failure*out of memory | cuda runtime error*out of memory | failed to cuda calloc
-            out of memory allocating # bytes | hsa_status_error_out_of_resources
+            out of memory allocating * bytes | hsa_status_error_out_of_resources
             allocation is out of device memory | pi_error_out_of_resources | cufft_alloc_failed
             ur_result_error_out_of_resources | no available memory for the cache blocks
             larger than the available kv cache memory | less than desired gpu memory utilization
@@ -55,6 +55,7 @@ FAULTS = (
             compat_not_supported_on_device | api call is not supported in the installed cuda driver
             requires a newer*driver | no compatible gpu driver | driver*is older than the ptxas""",
         warnings="was built for nvidia driver release",
+        survivable=True,
         explains="no-gpu | unknown | time-limit | not implemented for 'half'",
         lasting=True,
     ),
@@ -70,8 +71,9 @@ FAULTS = (
             hsa_status_error_invalid_isa | unsupported gpu architecture | only supports ampere gpus
             device kernel image is invalid | invalid value for --gpu-architecture
             is not defined for option 'gpu-name' | too old to be supported by the triton
-            only supported on gpus with compute capability | doesn't support bf16
-            device does not support bfloat16 | unable to find code object for all current devices""",
+            only supported on gpus with compute capability | hipblaslt on a unsupported architecture
+            device does not support bfloat16
+            unable to find code object for all current devices""",
         warnings="""
             is not compatible with the current pytorch | pytorch no longer supports this gpu
             minimum cuda capability supported""",
@@ -85,10 +87,12 @@ FAULTS = (
         errors="""
             invalid device ordinal | invalid device id | hiperrorinvaliddevice
             cudaerrorinvaliddevice | cuda_error_invalid_device | device >= 0 && device < num_gpus
-            you requested gpu*but your machine only has: [# | device index is out of range
+            but your machine only has: [# | device index is out of range
             device index * out of range | deserialize object on cuda device # but
             device_id * is out of range | invalid device index | visible_device_list' listed an
-            local rank*is out of bounds | device must be an int in the range""",
+            local rank*is out of bounds | device must be an int in the range
+            local_rank * is out of range | world size*larger than the number of available gpus""",
+        explains="no-gpu",
     ),
     Fault(
         "gpu-index",
@@ -104,6 +108,7 @@ FAULTS = (
         errors="""
             torch not compiled with | pytorch is not linked with support for
             doesn't have nccl built in | a cuda-enabled jaxlib is not installed""",
+        survivable=True,
         explains="no-gpu | time-limit",
         lasting=True,
     ),
@@ -128,7 +133,8 @@ FAULTS = (
             can only be used on cuda devices | your setup doesn't support bf16/gpu
             cuda driver initialization failed | assertionerror: *cuda*available
             nvmlerror_librarynotfound | nvml shared library not found | cuda unavailable, invalid
-            driver is a stub library | nvmlerror_drivernotloaded""",
+            driver is a stub library | error: *no xpu | error: *xpu*not available
+            error: *device count is zero | nvmlerror_drivernotloaded""",
         tracebacks="""
             assert torch.cuda.is_available()*assertionerror | device_count()*zerodivisionerror
             list_physical_devices(*indexerror | (gpus[0]*indexerror
@@ -141,13 +147,13 @@ FAULTS = (
         "--rocm, and check that the framework's CUDA or ROCm libraries load.",
         warnings="""
             cuda_error_no_device | skipping registering gpu devices | no gpu/tpu found
-            could not find cuda drivers | ^no devices were found | nvidia-smi: command not found
-            nvidia-smi has failed | xpu device count is zero | could not find any nv files
-            nvidia driver was not detected | cuda*available*: false$ | gpu available: false""",
+            could not find cuda drivers | ^no devices were found | nvidia-smi has failed
+            xpu device count is zero | could not find any nv files | nvidia driver was not detected
+            cuda*available*: false$ | gpu available: false""",
         explains="""
             not implemented for 'half' | no devices matching | could not satisfy*device
             cannot assign a device | only supports nhwc | no opkernel was registered
-            expected a cuda device | must be a cuda tensor""",
+            expected a cuda device | must be a cuda tensor | error: *gpu""",
         lasting=True,
     ),
     Fault(

@@ -24,7 +24,8 @@ FAULTS = (
             is not a local folder and is not a valid model identifier | localtokennotfounderror
             token is required (`token=true`) | invalid user token | awaiting a review from the repo
             access to public gated repositories | invalid credentials in authorization header
-            repository is private or gated | user access token * is expired""",
+            repository is private or gated | user access token * is expired
+            on the hub or cannot be accessed | pipeline is private or gated""",
     ),
     Fault(
         "port-in-use",
@@ -61,7 +62,8 @@ FAULTS = (
             ofi*fi_getinfo*failed | fi_domain*failed | ofi*addrinfo() failed | ofi*open*failed
             mpidi_ofi*fail | ucx  error | ucx error | unable to find address for
             no usable listening interface | can't find suitable provider | can't create providers
-            failed to initialize atl | atl_ofi*fails | no ofi providers | cxil_map: write error
+            failed to initialize atl | can not open network providers | can't init provider
+            ofi poll failed | atl_ofi*fails | no ofi providers | cxil_map: write error
             no active ports detected*abort | nccl warn net/ib : no | net/ib*unable to open
             psm*can't open | could not find net with id | failed to initialize*fabric
             no components were able to be opened in the pml | bootstrap : no""",
@@ -69,7 +71,8 @@ FAULTS = (
             got completion*error | got completion*status= | ibv_wc_retry_exc_err
             transport retry count exceeded | socketstartconnect*failed | socketpollconnect*returned
             connect to *<#> failed | connectfullmesh failed | net/ib*async*event""",
-        explains="nccl error | ncclsystemerror | ncclinternalerror | unknown | collective-timeout",
+        survivable=True,
+        explains="nccl | mpi | oneccl | unknown | collective-timeout | rendezvous | time-limit",
     ),
     Fault(
         "network-plugin",
@@ -94,6 +97,22 @@ FAULTS = (
             coordinator_address should be defined""",
     ),
     Fault(
+        "collective-timeout",
+        "ranks waited too long for each other in a collective operation",
+        "Have every rank make the same collective calls, with equal numbers of batches. Do long "
+        "single-rank work before the job, or raise init_process_group's timeout. A rank that "
+        "did not report the time-out is the one to look at.",
+        symptoms="""
+            watchdog caught collective operation timeout | timed out waiting #ms for
+            collective operation timeout | monitoredbarrier | watchdog got stuck
+            detected mismatch between collectives | some nccl operations have failed or timed out
+            ran for # milliseconds before timing out | timeout at nccl work
+            heartbeat monitor timed | ranks have submitted*waiting for remainder | stalled ranks:
+            this thread has been waiting | termination timeout for*exceeded | collective*timed out
+            retrieving nccluniqueid*timeout | dump signal*collective timeout
+            nccl*timeout*aborting""",
+    ),
+    Fault(
         "rendezvous",
         "the ranks never all met",
         "MASTER_ADDR must be the first node's name, the same everywhere and not localhost. Each "
@@ -103,18 +122,19 @@ FAULTS = (
             rendezvousconnectionerror | rendezvoustimeouterror | rendezvousclosederror
             timed out initializing process group | connect() timed out | socket timeout
             network addresses of * cannot be retrieved | diststoreerror | waiting for clients
-            timed out waiting for * to join | barrier timed out*init | deadline_exceeded*register
-            deadline_exceeded*coordinat | failed to connect to*coordinat | barrier timed out*connect
-            retrieving nccluniqueid from | connection to the c10d store has failed
-            pmix*fence*timeout | ssh: connect to host | host key verification failed
-            unable to connect to*master | failed to connect to gcs""",
+            timed out waiting for * to join | barrier timed out | deadline_exceeded*register
+            deadline_exceeded*coordinat | failed to connect to*coordinat | deadline_exceeded*connect
+            connection to the c10d store has failed | pmix*fence*timeout | ssh: connect to host
+            host key verification failed | unable to connect to*master | failed to connect to gcs
+            ^alight: only # of # tasks""",
         tracebacks="""
             _create_c10d_store*error | _create_tcp_store*error | next_rendezvous*error
             distributed.initialize*deadline_exceeded | distributed.initialize*unavailable
             init_process_group*connection re | init_process_group*timeout""",
         warnings="""
-            waiting in store based barrier | tcp client failed to connect | gai error
-            client socket has failed to connect | client socket has timed out""",
+            waiting in store based barrier | initializing distributed: global_rank
+            tcp client failed to connect | gai error | client socket has failed to connect
+            client socket has timed out""",
         explains="time-limit",
     ),
     Fault(
@@ -125,11 +145,12 @@ FAULTS = (
         errors="""
             alight: no network | couldn't connect to 'http | couldn't reach *http
             couldn't reach * on the hub | offlinemodeisenabled | localentrynotfounderror
-            offline mode is enabled*error | outgoing traffic has been disabled | urlopen error
-            httpsconnectionpool*max retries | httpsconnectionpool*timed out | httpx*.connecterror
-            httpx*.connecttimeout | httpcore*.connect | could not resolve host | proxyerror
-            unable to resolve host address | failed to connect to * port 443 | condahttperror
-            url fetch failure | endpointconnectionerror | dial tcp*i/o timeout | dial tcp*unreachable
+            error: *offline mode is enabled | error: *hf_hub_offline
+            outgoing traffic has been disabled | urlopen error | httpsconnectionpool*max retries
+            httpsconnectionpool*timed out | httpx*.connecterror | httpx*.connecttimeout
+            httpcore*.connect | could not resolve host | proxyerror | unable to resolve host address
+            failed to connect to * port 443 | condahttperror | url fetch failure
+            endpointconnectionerror | dial tcp*i/o timeout | dial tcp*unreachable
             dial tcp*no such host | connect to host github.com | cannot connect to host *:443
             requests.exceptions.connect | nameresolutionerror | newconnectionerror*establish
             failed: network is unreachable | error sending request for url
@@ -137,10 +158,18 @@ FAULTS = (
         symptoms="""
             [errno 101] network is unreachable | temporary failure in name resolution
             gaierror*name or service not known""",
+        survivable=True,
         explains="""
             time-limit | cancelled | stalled | unknown | no-network | no matching distribution
             could not find a version | modulenotfounderror | can't load | lookuperror | not found
             no such file | rendezvous | collective-timeout""",
+    ),
+    Fault(
+        "no-network",
+        "a download never finished, as happens on nodes without internet",
+        "Download the file on the login node first, into the place that the log names.",
+        warnings='^downloading: "http | ^downloading data from http | ^downloading http',
+        explains="time-limit | stalled",
     ),
     Fault(
         "no-network",
@@ -149,21 +178,7 @@ FAULTS = (
         errors="""
             wandb: network error | commerror*timed out | error communicating with wandb
             run initialization has timed out | wandb*error*network error""",
+        survivable=True,
         explains="time-limit | cancelled | stalled | unknown | wandb | collective-timeout",
-    ),
-    Fault(
-        "collective-timeout",
-        "ranks waited too long for each other in a collective operation",
-        "Have every rank make the same collective calls, with equal numbers of batches. Do long "
-        "single-rank work before the job, or raise init_process_group's timeout. A rank that "
-        "did not report the time-out is the one to look at.",
-        symptoms="""
-            watchdog caught collective operation timeout | timed out waiting #ms for
-            collective operation timeout | monitoredbarrier | watchdog got stuck
-            detected mismatch between collectives | some nccl operations have failed or timed out
-            ran for # milliseconds before timing out | timeout at nccl work | heartbeat monitor timed
-            ranks have submitted*waiting for remainder | stalled ranks: | this thread has been waiting
-            termination timeout for*exceeded | collective*timed out | barrier timed out
-            dump signal*collective timeout | nccl*timeout*aborting""",
     ),
 )

@@ -1,5 +1,7 @@
 """Mistakes in the user's own program, and messages that show a failure without naming it."""
 
+from msgspec.structs import replace
+
 from alight.diagnose.fault import Fault
 
 EXCEPTION = Fault(
@@ -13,21 +15,31 @@ UNKNOWN = Fault(
     "the job failed, and the log does not say why",
     "Run it again with PYTHONFAULTHANDLER=1 and, for several GPUs, NCCL_DEBUG=WARN. If stderr "
     "went to another file, give that one to `alight why --log`.",
-    symptoms="""
-        childfailederror | signalexception | sigtermexception | keyboardinterrupt | calledprocesserror
-        exited with exit code | failed (exitcode | exits with return code | terminate called
-        connection closed by | connection reset by peer | broken pipe | brokenpipeerror | ^eoferror: $
-        nccl error | ncclremoteerror | ncclsystemerror | ncclinternalerror | ncclunhandledcudaerror
-        communicator was aborted | distbackenderror | distnetworkerror | connectionrefusederror
+    echoes="""
+        childfailederror | signalexception | sigtermexception | keyboardinterrupt
+        exited with exit code | failed (exitcode | exits with return code | terminate called after
         killed by signal | exited unexpectedly | brokenprocesspool | terminatedworkererror
-        queue.empty | ^eoferror$ | processexitedexception | bad termination of | mpi_abort was invoked
-        srun: error: | slurmstepd*: error: | step* cancelled at | exited with non-zero status
-        exited on signal | (core dumped) | fatal python error | ^fatal | ^error: | ^error in
-        execution halted | cuda error | hip error | cudnn error | cudnn_status_ | cublas_status_
-        runtimeerror: oneccl | native api failed | gloo/transport | abruptly died | ^systemexit
-        ^alight: * exited with | ^alight: * was killed | ^alight: * failed | ^terminated$ | ^state: failed
-        enginedeaderror | engine core initialization failed | xlaruntimeerror: internal
-        uncompletedjoberror | ^aborted | ^abort(#) | rayactorerror | actordiederror""",
+        processexitedexception | bad termination of | mpi_abort | exited with non-zero status
+        srun: error: | step * cancelled at | exited on signal | (core dumped) | fatal python error
+        execution halted | ^terminated$ | ^aborted | abort(#) | mpich error | ^state: failed
+        ^alight: * exited with | ^alight: * was killed | uncompletedjoberror | non-zero exit code
+        an error occurred in mpi_ | watchdog thread terminated | ^systemexit""",
+)
+
+# Errors that a peer's death, or a fault deep in a library, brings about in a blameless rank.
+SECONDARY = replace(
+    UNKNOWN,
+    survivable=True,
+    echoes="""
+        error*connection closed by | error*connection reset by peer | ^brokenpipeerror | nccl error
+        ^nccl*error: | communicator was aborted | distbackenderror | distnetworkerror
+        ^connectionrefusederror | queue.empty | ^eoferror$ | calledprocesserror | gloo/transport
+        ^fatal | ^error: | ^error in | error: cuda error | error: hip error | error: cudnn error
+        error: *cudnn_status_ | error: *cublas_status_ | runtimeerror: oneccl | native api failed
+        abruptly died | enginedeaderror | engine core initialization failed | rayactorerror
+        actordiederror | xlaruntimeerror: internal | error: cuda unknown error
+        runtimeerror: could not create an engine | runtimeerror: ur backend failed
+        runtimeerror: ur error | ^connectionreseterror""",
 )
 
 FAULTS = (
@@ -53,9 +65,10 @@ FAULTS = (
         "Correct the command line; the message says what is wrong.",
         errors="""
             error: unrecognized arguments | error: the following arguments are required
-            : error: argument | error: no such option | error: missing option | error: missing argument
-            error: invalid value for | could not override ' | error: ambiguous option
-            fatal flags parsing error | cannot find primary config | error parsing override""",
+            : error: argument | error: no such option | error: missing option
+            error: missing argument | error: invalid value for | could not override '
+            error: ambiguous option | fatal flags parsing error | cannot find primary config
+            error parsing override""",
     ),
     Fault(
         "user-error",
@@ -71,7 +84,9 @@ FAULTS = (
             line #: *no such file or directory | line #: *permission denied | : unbound variable
             syntax error near unexpected token | unexpected eof while looking for
             syntax error: unexpected end of file | line #: *is a directory
-            could not open stdout file | unable to open file*sbatch | sbatch: error: unable to open""",
+            could not open stdout file | unable to open file*sbatch
+            sbatch: error: unable to open""",
+        survivable=True,
         explains="no such file | missing-package | unknown",
     ),
     EXCEPTION,
@@ -85,4 +100,5 @@ FAULTS = (
             memory access fault by gpu | unspecified launch failure | free(): invalid""",
     ),
     UNKNOWN,
+    SECONDARY,
 )

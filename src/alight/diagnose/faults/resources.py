@@ -15,7 +15,8 @@ FAULTS = (
             unable to open shared memory object*no space | unable to resize file </torch_
             unable to mmap * </torch_ | not enough space for /dev/shm | shm_open*no space
             attaching to shared memory segment | object store size*exceeds /dev/shm
-            killed by signal: bus error | enough space*shared-memory backing file""",
+            killed by signal: bus error | no space left*</torch_
+            could not unlink the shared memory file | enough space*shared-memory backing file""",
         symptoms="bus error | signal 7 (sigbus) | exitcode*: -7 | return code = -7",
         tracebacks="""
             semlock*no space left | shared_memory.py*no space left | _share_*no space left
@@ -26,7 +27,7 @@ FAULTS = (
         "a process has too many open files",
         'Add `ulimit -n "$(ulimit -Hn)"` to the job, use fewer data-loader workers, or call '
         "torch.multiprocessing.set_sharing_strategy('file_system').",
-        errors="too many open files | items of ancdata | [errno 24] | (os error 24) | emfile",
+        errors="too many open files | items of ancdata | [errno 24] | (os error 24) | errno = 24",
     ),
     Fault(
         "process-limit",
@@ -46,8 +47,8 @@ FAULTS = (
         "PIP_CACHE_DIR, TMPDIR) on scratch, not in your home folder.",
         errors="""
             disk quota exceeded | no space left on device | pytorchstreamwriter failed writing
-            unexpected pos # vs | database or disk is full | not enough disk space
-            [errno 122] | errno = 122 | errno = 28 | (os error 122) | quotaexceeded | storagefull
+            unexpected pos # vs | database or disk is full | not enough disk space | [errno 122]
+            errno = 122 | errno = 28 | (os error 122) | quotaexceeded | storagefull
             no usable temporary directory | # requested and # written | basic_ios::clear: iostream
             not enough free space to write | disc quota exceeded""",
     ),
@@ -59,7 +60,8 @@ FAULTS = (
         errors="""
             miopen*sqlite | sqlite_db.cpp | miopen*database is locked | miopen*disk i/o error
             miopen*cannot open database | miopen*readonly database | miopen*filesystem
-            miopen*lock*file | miopen*permission denied | miopen*.ufdb | miopen*.ukdb""",
+            miopen*lock*file | miopen*permission denied | miopen*.ufdb | miopen*.ukdb
+            db lock has failed to lock | miopen*error*cache | miopen*stale file""",
         symptoms="miopenstatusinternalerror",
     ),
     Fault(
@@ -69,7 +71,8 @@ FAULTS = (
         "TORCH_EXTENSIONS_DIR at a node-local folder of the job's own.",
         errors="""
             error*.triton/ | .triton/*stale file | .triton/*no such file | error*triton_cache
-            error*/torchinductor_ | __triton_launcher*so: | cuda_utils.so: | cuda_utils*too short
+            no such file*torchinductor_ | denied*torchinductor_ | torchinductor_*.so:
+            busy*torchinductor_ | __triton_launcher*so: | cuda_utils.so: | cuda_utils*too short
             torch_extensions/*cannot open shared | torch_extensions/*file too short
             error*torch_extensions/*lock | stale file handle*torch_extensions
             torch_extensions/*stale file | torch_extensions/*invalid elf | error*.cupy/kernel_cache

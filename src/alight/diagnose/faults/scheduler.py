@@ -9,7 +9,8 @@ FAULTS = (
         "Submit the job again. If the same node fails twice, exclude it and tell the help desk.",
         verdicts="""
             cancelled at * due to node failure | node failure on {name} | due to node_fail
-            ^state: node_fail | killing job* on failed node {name}""",
+            ^state: node_fail | job* failed due to node failure
+            killing job* on failed node {name}""",
         symptoms="""
             orte has lost communication with a remote daemon | prte has lost communication
             daemon has unexpectedly failed after launch | stepd terminated on
@@ -38,9 +39,9 @@ FAULTS = (
             cannot allocate memory (os error 12) | oserror: cannot allocate memory""",
         symptoms="""
             killed by signal: killed | # killed  * | ^killed$ | exitcode*: -9 | signal 9 (sigkill)
-            return code = -9 | died with <signals.sigkill | terminated with signal sigkill
-            exited on signal 9 | killed by signal: 9 | task*: killed$ | exit code 137
-            sigkill(-9) | died from signal 9 | line #: * killed | exceeded step memory limit""",
+            killed by signal 9 | return code = -9 | died with <signals.sigkill
+            terminated with signal sigkill | exited on signal 9 | killed by signal: 9
+            task*: killed$ | exit code 137 | sigkill(-9) | died from signal 9 | line #: # killed""",
     ),
     Fault(
         "time-limit",
@@ -49,14 +50,16 @@ FAULTS = (
         "--total-time` carries it past the partition's limit.",
         verdicts="""
             cancelled at * due to time limit | exceeded its time limit | ^state: timeout
-            timed-out and not checkpointable | timed-out too many times""",
+            timed-out and not checkpointable | timed-out too many times | this job is timed-out""",
     ),
     Fault(
         "preempted",
         "Slurm took the nodes for a job of higher priority",
         "Submit it again, or use a partition or QoS that is not preempted. With checkpoints, "
         "`alight run --total-time` carries on by itself.",
-        verdicts="cancelled at * due to preemption | job* has been preempted | ^state: preempted",
+        verdicts="""
+            cancelled at * due to preemption | job* has been preempted | ^state: preempted
+            this job is preempted""",
     ),
     Fault(
         "preempted",
@@ -69,7 +72,7 @@ FAULTS = (
         "cancelled",
         "the job was cancelled",
         "If it was not you, `sacct -j JOB -o state%30` shows the id of the user who did it.",
-        verdicts="job # on * cancelled at #-#-#t#:#:# * | job # cancelled at | ^state: cancelled",
+        verdicts="job # on * cancelled at | job # cancelled at | ^state: cancelled",
     ),
     Fault(
         "cpu-binding",
@@ -83,15 +86,16 @@ FAULTS = (
             binding more*processes than cpus | a request was made to bind
             failed to set pid*affinity | sched_setaffinity*invalid argument
             sched_setaffinity*failed | task_g_set_affinity | unable to set taskaffinity
-            libnuma*cpu argument * out of range | numactl: * is invalid
-            cannot set affinity | pthread_setaffinity_np failed*fatal
-            omp: error #*affinity | failed to invoke task plugins | --cpu-bind*invalid
+            libnuma*cpu argument * out of range | numactl: * is invalid | cannot set affinity
+            failed to bind*to pu | error: *cpu affinity*invalid | error: *invalid cpu
+            pthread_setaffinity_np failed*fatal | omp: error #*affinity
+            failed to invoke task plugins | --cpu-bind*invalid
             open mpi tried to bind a new process | your job failed to map""",
         tracebacks="sched_setaffinity*oserror | cpu_affinity(*error",
     ),
     Fault(
         "cpu-binding",
-        "oneCCL pinned its worker thread to a core outside the job",
+        "a worker thread of oneCCL was pinned to a core outside the job",
         "Set CCL_WORKER_AFFINITY to cores that the job owns (`taskset -cp $$` lists them), or "
         "set CCL_WORKER_OFFLOAD=0, or ask for whole nodes.",
         errors="pthread_create returns 22 | failed to start worker",
@@ -122,7 +126,8 @@ FAULTS = (
             requested time limit is invalid | invalid account or account/partition
             sbatch: error: invalid | sbatch: unrecognized option | srun: unrecognized option
             sbatch: error: *limit | sbatch: error: *mutually exclusive | sbatch: fatal:
-            sbatch: invalid option | srun: error: invalid --
-            job # has been revoked*never | allocation failure:""",
+            sbatch: invalid option | srun: error: invalid -- | sbatch: error: *not available
+            sbatch: error: *must | sbatch: error: *qos | sbatch: error: assoc
+            allocation failure:""",
     ),
 )

@@ -5,7 +5,7 @@ from alight.diagnose.fault import Fault
 # What follows when a job carries on without the software that it meant to load.
 _WRONG_SOFTWARE = """
     missing-package | missing-module | library-mismatch | bad-interpreter | syntaxerror
-    importerror | has no attribute | unknown"""
+    importerror | has no attribute | unknown | rendezvous"""
 
 FAULTS = (
     Fault(
@@ -13,7 +13,8 @@ FAULTS = (
         "the `module` command does not exist in the job's shell",
         "Start the script with `#!/bin/bash -l`, or source the site's set-up file (often "
         "/etc/profile.d/lmod.sh or modules.sh). Do not submit with --export=NONE.",
-        errors="module: command not found | module: not found | : ml: command not | : ml: not found",
+        errors="module: command not found | module: not found | : ml: command | : ml: not found",
+        survivable=True,
         explains=f"{_WRONG_SOFTWARE} | no-gpu",
     ),
     Fault(
@@ -25,7 +26,9 @@ FAULTS = (
             lmod has detected the following error | module(s) are unknown | module(s) or extension
             unable to locate a modulefile | cannot be loaded as requested | error: module*conflict
             cannot be loaded due to*prereq | cannot be loaded due to a conflict | :error:10#:
-            :error:15#: | error: requirement * is not loaded | load of requirement * failed""",
+            :error:15#: | error: requirement * is not loaded | load of requirement * failed
+            ^alight: the module * could not be loaded | error: * cannot be loaded due to""",
+        survivable=True,
         explains=f"{_WRONG_SOFTWARE} | no-gpu",
     ),
     Fault(
@@ -43,13 +46,15 @@ FAULTS = (
         "Build the environment again on a node of the same kind, where it will be used. A "
         "script needs a valid #! line and `chmod +x`.",
         errors="""
-            exec format error | cannot execute binary file | bad interpreter | required file not found
-            does not look like a batch script | image's architecture * could not run
-            image targets * cannot run on | execve()*permission denied | no module named 'encodings'
+            exec format error | cannot execute binary file | bad interpreter
+            required file not found | does not look like a batch script
+            image's architecture * could not run | image targets * cannot run on
+            execve()*permission denied | no module named 'encodings'
             failed to get the python codec | could not find platform independent libraries
             loading shared libraries: libpython | /bin/python*: no such file or directory
-            env: *python*: no such file | /bin/python*: permission denied | import: command not found
-            import: unable to open x server | import-im#*unable to""",
+            env: *python*: no such file | /bin/python*: permission denied
+            import: command not found | import: unable to open x server | import-im#*unable to
+            ^alight: cannot run * permission denied | ^alight: *python* does not exist on""",
     ),
     Fault(
         "bad-interpreter",
@@ -58,6 +63,7 @@ FAULTS = (
         errors="""
             : source: not found | : bad substitution$ | syntax error: "(" unexpected
             illegal option -o pipefail | : [[: not found""",
+        survivable=True,
         explains=_WRONG_SOFTWARE,
     ),
     Fault(
@@ -71,6 +77,7 @@ FAULTS = (
             environmentnamenotfound | activate: no such file | conda.sh: no such file
             shell not initialized | mamba: command not found | run 'mamba init'
             not a conda environment""",
+        survivable=True,
         explains=_WRONG_SOFTWARE,
     ),
     Fault(
@@ -82,6 +89,7 @@ FAULTS = (
             numpy.ndarray size changed | multiarray failed to import | numpy is not available
             compiled against api version | was removed in the numpy 2 | no module named 'numpy._core
             module 'numpy' has no attribute | numba needs numpy | failed to initialize numpy""",
+        survivable=True,
         explains="numpy | unknown",
         lasting=True,
     ),
@@ -97,8 +105,8 @@ FAULTS = (
         "a binary was built for a newer CPU than the node has",
         "Build it again on this kind of node, without -march=native, or use --constraint.",
         errors="""
-            illegal instruction | signal 4 (sigill) | exitcode*: -4 | compiled to use avx*aren't
-            built using avx instructions""",
+            illegal instruction | signal 4 (sigill) | killed by signal 4 | exitcode*: -4
+            compiled to use avx*aren't | built using avx instructions""",
     ),
     Fault(
         "library-mismatch",
@@ -122,7 +130,9 @@ FAULTS = (
             module 'jax*' has no attribute | but transformers does not recognize this architecture
             needs to work with pytorch | compiled for python*incompatible | invalid elf header
             no module named 'torch._six' | no module named 'torchvision.transforms.functional_t
-            importerror: *requires *>= | error building extension | unsupported gnu version""",
+            error building extension | unsupported gnu version""",
+        survivable=True,
+        explains="importerror | library-mismatch | unknown | cudnn | dnn library",
     ),
     Fault(
         "missing-package",
@@ -152,8 +162,19 @@ FAULTS = (
         errors="""
             execve(): {name}: no such file | : {name}: command not found | : #: {name}: not found
             exec: {name}: not found | {name}: executable file not found in
-            execvp error on file {name} | failed to spawn: {name}""",
-        explains="missing-package | missing-module | no such file | unknown",
+            execvp error on file {name} | ^alight: cannot run {name} on *no such file
+            failed to spawn: {name}""",
+        survivable=True,
+        explains="missing-package | missing-module | no such file | unknown | rendezvous",
+    ),
+    Fault(
+        "environment",
+        "the environment could not be set up on the node",
+        "The message says what is missing there.",
+        errors="""
+            ^alight: the environment * is gone | ^alight: the environment could not
+            ^alight: cannot create | ^alight: cannot write in | ^alight: * belongs to someone else
+            ^alight: a conda environment cannot""",
     ),
     Fault(
         "container",
@@ -162,6 +183,8 @@ FAULTS = (
         errors="""
             fatal: *container creation failed | fatal: *could not open image
             fatal: *while handling | pyxis: couldn't start container | pyxis: failed to import
-            failed to create user namespace | fatal: *while checking container""",
+            failed to create user namespace | fatal: *while checking container
+            ^alight: neither apptainer | ^alight: the image * does not exist
+            ^alight: * can neither run nor unpack""",
     ),
 )
