@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from alight.envs.environment import EnvSpec
+from alight.envs.environment import EnvSpec, is_conda
 from alight.envs.existing import activated, named_environment, python_on_path
 from alight.errors import UsageError
 from alight.project.layers import Project
@@ -57,16 +57,12 @@ def choose(
         binds=tuple(map(os.path.expandvars, site.binds)),
         node_tmp=site.node_tmp,
         vendor=hardware.vendor,
-        gpu=getattr(hardware, "gpu", None) or "",
+        gpu=getattr(hardware, "gpu", ""),
         arch=hardware.arch if foreign and not site.is_local else "",
         on_cluster=not site.is_local,
         build_in_job=not site.is_local and (foreign or site.build_in_job),
         nodes_online=bool(site.online),
     )
-
-
-def is_conda(source: Path | str | None) -> bool:
-    return str(source).lower().endswith((".yml", ".yaml"))
 
 
 def find_source(project: Project, settings: Settings, script: Path | None) -> Path | None:

@@ -53,3 +53,7 @@ class Environment(Struct, frozen=True, kw_only=True):
     path: str | None = None
     """The packed file, or the existing environment."""
     reused: bool = True
+
+
+def is_conda(source: object) -> bool:
+    return str(source).lower().endswith((".yml", ".yaml"))

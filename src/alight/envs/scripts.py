@@ -49,7 +49,7 @@ def load_modules(modules: Iterable[str]) -> tuple[str, ...]:
         for name in modules
     ]
     find_module_command = (
-        "for init in {${MODULESHOME-},/usr/share/{lmod/lmod,[Mm]odules}}/init/bash /etc/profile; do",
+        'for init in "${MODULESHOME-}/init/bash" /etc/profile.d/{*lmod,modules}.sh; do',
         '    type module &>/dev/null || [[ ! -r $init ]] || source "$init"',
         "done",
     )
@@ -78,7 +78,6 @@ def assemble(
     *,
     packed: str = "",
     image: str = "",
-    relocate: bool = False,
     binds: Iterable[str] = (),
 ) -> Environment:
     """The shell side of an environment: `spec.existing`, or the store's folder `packed`."""
@@ -91,7 +90,6 @@ def assemble(
             "prefix": "" if is_program else existing,
             "python": existing if is_program else "",
             "packed": packed,
-            "relocate": "yes" if relocate else "",
             "image": image,
             "container": spec.container if image else (),
             "binds": (*spec.binds, spec.project, spec.store, *binds) if image else (),

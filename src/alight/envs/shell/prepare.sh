@@ -39,7 +39,7 @@ by_bind() {
 
 by_mount() {
     local fuse
-    [[ $file == *.sqsh && ! $relocate && ! $lasting ]] || return
+    [[ $file == *.sqsh && ! $lasting ]] && ! is_conda || return
     fuse=$(tool squashfuse_ll || tool squashfuse) && mkdir -p "$place/env" || return
     : >"$place/mounted"
     # It must outlive the notice that a job gets before its end, so that checkpoints can be saved.
@@ -57,7 +57,7 @@ by_unpack() {
         remove "$place/env"
         return 1
     }
-    [[ ! $relocate ]] || move_prefix "$place/env"
+    ! is_conda || move_prefix "$place/env"
 }
 
 # Conda writes its prefix into scripts and binaries. A path of the same length can replace it.
@@ -72,15 +72,25 @@ move_prefix() {
 
 # Unpacking gives the fastest imports, unless it would fill the disk, use the job's memory or drag.
 ways() {
-    local size free
+    local size
     size=$(($(wc -c <"$file") / 1024))
-    free=$(df -Pk "$place" | awk 'NR == 2 {print $4}')
-    if in_memory || ((size * 8 > free || size / cores > 1000000)); then
+    if in_memory || ((size * 8 > $(room "$place") || size / cores > 1000000)); then
         echo bind mount unpack
     else
         echo bind unpack mount
     fi
 }
+
+room() { df -Pk "$1" | awk 'NR == 2 {print $4}'; }
+
+# The cores that we may use, up to $1. nproc would take OMP_NUM_THREADS for the answer.
+count_cores() {
+    local cores
+    cores=$(env -u OMP_NUM_THREADS nproc 2>/dev/null || echo 4)
+    echo $((cores > $1 ? $1 : cores))
+}
+
+is_conda() { [[ ${file##*/} == env.conda.* ]]; }
 
 in_memory() { [[ $(stat -f -c %T "$place" 2>/dev/null) == *[mp]fs ]]; }
 
@@ -95,8 +105,7 @@ prepare() {
     if [[ $packed ]]; then
         [[ -s $file ]] || die "The environment $packed is gone, perhaps purged." \
             "'alight retry' builds it again."
-        cores=$(env -u OMP_NUM_THREADS nproc 2>/dev/null || echo 4)
-        cores=$((cores > 16 ? 16 : cores))
+        cores=$(count_cores 16)
         for way in ${ALIGHT_UNPACK:-$(ways)} fail; do "by_$way" && break; done
         if [[ $way == unpack ]] && in_memory; then
             echo "alight: The environment was unpacked in ${place%/*} on $HOSTNAME, which is memory:" \
@@ -132,7 +141,7 @@ bring_up() {
     fi
     [[ ! $image ]] || find_runtime
     once prepare
-    [[ ! $relocate ]] || export PYTHONNOUSERSITE=1
+    ! is_conda || export PYTHONNOUSERSITE=1
 }
 
 forget_ended() {

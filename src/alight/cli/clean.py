@@ -1,0 +1,54 @@
+"""`alight clean`: free the space that environments and downloads take."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from alight import api
+from alight.cli.common import emit, json_option, site_option, yes_option
+from alight.envs.clean import Item, find_items, remove
+from alight.runs.listing import needed_paths
+from alight.store import store_root
+from alight.terminal import confirm, one_line, say
+from alight.units import format_size
+
+
+@click.command("clean")
+@site_option
+@click.option("--dry-run", is_flag=True, help="Only show what would be freed.")
+@yes_option
+@json_option
+def command(site: str | None, dry_run: bool, yes: bool | None, as_json: bool) -> None:
+    """Remove environments and downloads that no queued or running job needs."""
+    _, settings, here = api.context(Path.cwd(), site=site, yes=yes)
+    store = store_root(here.work_area)
+    items = find_items(store, needed_paths())
+    spare = [item for item in items if not item.needed]
+    if not as_json:
+        for item in items:
+            note = "  (in use, kept)" if item.needed else ""
+            click.echo(one_line(f"{format_size(item.size):>8}  {item.kind:<13}  {item.path}{note}"))
+    removed: list[Item] = []
+    if spare and not dry_run and (settings.yes or sys.stdin.isatty()):
+        confirm(f"Free {_total(spare)}? What is needed again is made again.", yes=settings.yes)
+        # A job may have been submitted while the question stood.
+        agreed = {item.path for item in spare}
+        removed = [
+            x for x in find_items(store, needed_paths()) if x.path in agreed and not x.needed
+        ]
+        for item in removed:
+            remove(item)
+    if as_json:
+        sizes = {"spare": sum(x.size for x in spare), "freed": sum(x.size for x in removed)}
+        emit({"items": items, **sizes})
+    elif removed:
+        say(f"Freed {_total(removed)}.")
+    else:
+        say(
+            f"`alight clean --yes` frees {_total(spare)}." if spare else "There is nothing to free."
+        )
+
+
+def _total(items: list[Item]) -> str:
+    return format_size(sum(item.size for item in items))

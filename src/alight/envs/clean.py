@@ -1,0 +1,78 @@
+"""Find and remove what can be made again and no run needs."""
+
+import os
+import shutil
+import time
+from collections.abc import Collection
+from pathlib import Path
+
+from msgspec import Struct
+
+from alight.envs.scripts import lasting_copies
+from alight.envs.shelf import shelf
+
+# A submission or a build may be under way, and have no run yet to speak for it.
+_GRACE = 6 * 3600
+
+
+class Item(Struct, frozen=True):
+    path: str
+    kind: str
+    size: int
+    needed: bool
+
+
+def find_items(store: Path, needed: Collection[str]) -> list[Item]:
+    """All that alight keeps for speed, the largest first. `needed` comes from live runs."""
+    needs = [Path(os.path.realpath(path)) for path in needed]
+
+    def is_needed(path: Path) -> bool:
+        real = path.resolve()
+        unfinished = path.name.startswith(".") and time.time() - path.lstat().st_mtime < _GRACE
+        in_use = any(_is_running(file.suffix[1:]) for file in path.glob("pid.*"))
+        related = any(need.is_relative_to(real) or real.is_relative_to(need) for need in needs)
+        return unfinished or in_use or related
+
+    places = {
+        "environment": shelf(store),
+        "download": store / "downloads",
+        "unpacked copy": lasting_copies(),
+    }
+    items = [
+        Item(
+            str(path),
+            "image" if path.name.startswith("image-") else kind,
+            _size(path),
+            is_needed(path),
+        )
+        for kind, folder in places.items()
+        if folder.is_dir() and folder.stat().st_uid == os.getuid()
+        for path in folder.iterdir()
+        if path != shelf(store) / "requests"
+    ]
+    return sorted(items, key=lambda item: -item.size)
+
+
+def remove(item: Item) -> None:
+    """It vanishes at once, by a rename, so that Ctrl-C leaves no half of it in use."""
+    path = Path(item.path)
+    if path.is_symlink() or not path.is_dir():
+        path.unlink(missing_ok=True)
+        return
+    doomed = path.rename(path.with_name(f"removed-{os.urandom(6).hex()}"))
+    for folder, _, _ in os.walk(doomed):
+        os.chmod(folder, 0o700)
+    shutil.rmtree(doomed)
+
+
+def _is_running(pid: str) -> bool:
+    try:
+        os.kill(int(pid), 0)
+    except (OSError, ValueError):
+        return False
+    return True
+
+
+def _size(path: Path) -> int:
+    files = (f"{folder}/{name}" for folder, _, names in os.walk(path) for name in names)
+    return sum(os.lstat(file).st_size for file in (files if path.is_dir() else [str(path)]))
