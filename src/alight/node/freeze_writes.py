@@ -1,0 +1,104 @@
+"""Remember which frozen files a job has written, so that every process reads them live.
+
+A mark is an empty file, made before the write. Those in the run folder count for this run's ranks,
+nodes and attempts. Those that all runs share count for files that may be results.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import re
+from typing import TYPE_CHECKING, Any
+
+from .freeze import real_listdir, real_open, real_stat
+
+if TYPE_CHECKING:
+    from .freeze import Snapshot
+
+# A job that rewrites more files than this is converting a data set.
+_MOST_SHARED = 200
+_noted: set[str] = set()
+_shared: set[str] = set()
+
+_WORD = r"""[^\s"'<>;|&()=]+"""
+_WRITERS = (
+    rf""">\|?[ \t]*["']?({_WORD})""",
+    r"(?:^|[\s;|&(/])(?:(?:sed|perl|yq)\b[^\n]*? (?:-\w*i|--in-?place)|tee |rm |mv )([^\n]*)",
+    rf"""(?:^|[\s;|&(/])(?:cp|ln|rsync|install) [^\n;|&]*?["']?({_WORD})["']?[ \t]*(?=$|[;|&])""",
+    rf"""\s(?:-[oO]|--out[\w-]*)[ =]["']?({_WORD})""",
+)
+
+
+def _mark(path: str) -> str:
+    return hashlib.sha256(os.fsencode(path)).hexdigest()[:24]
+
+
+def _touch(folder: str, path: str) -> None:
+    os.makedirs(folder, 0o700, exist_ok=True)
+    with real_open(f"{folder}/{_mark(path)}", "wb"):
+        pass
+
+
+def _marks(folder: str) -> set[str]:
+    """Listing, unlike asking for one name, gets past an NFS client's memory of what is missing."""
+    try:
+        return set(real_listdir(folder))
+    except OSError:
+        return set()
+
+
+def note(snapshot: Snapshot, path: str) -> None:
+    if path not in _noted and (snapshot.entry(path) or snapshot.names_in(path)):
+        _touch(f"{snapshot.run_folder}/written", path)
+        _noted.add(path)
+    may_be_frozen_elsewhere = path.startswith(f"{snapshot.root}/") and not path.endswith(".py")
+    if may_be_frozen_elsewhere and (path in _shared or len(_shared) < _MOST_SHARED):
+        with contextlib.suppress(OSError):
+            real_stat(path)
+            _touch(snapshot.index["shared_marks"], path)
+            _shared.add(path)
+
+
+def before_write(snapshot: Snapshot, path: str) -> None:
+    note(snapshot, path)
+    missing, folder = [], os.path.dirname(path)
+    # A folder that was removed while the job waited still seems to exist, so now it has to.
+    while snapshot.names_in(folder) and not os.access(folder, os.F_OK) and os.path.isdir(folder):
+        missing.append(folder)
+        folder = os.path.dirname(folder)
+    for folder in reversed(missing):
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(folder)
+
+
+def before_command(snapshot: Snapshot, command: Any, cwd: Any) -> None:
+    """Other programs write unseen, but a command line often says what they will write."""
+    words = command if isinstance(command, (list, tuple)) else [command]
+    with contextlib.suppress(TypeError):
+        for name in named_as_written(" ".join(map(os.fsdecode, words))):
+            path = snapshot.locate(os.path.join(os.fsdecode(cwd or ""), name))
+            if path:
+                note(snapshot, path)
+
+
+def named_as_written(shell: str) -> list[str]:
+    """The words that some shell text redirects to, edits in place, copies over or removes."""
+    shell = re.sub(r"(?m)^\s*#.*", "", shell.replace("\\\n", " "))
+    found = (text for pattern in _WRITERS for text in re.findall(pattern, shell, re.MULTILINE))
+    unquoted = (re.sub(r"""(["'])[^"']*[;|&][^"']*\1""", "", text) for text in found)
+    return [word for text in unquoted for word in re.findall(_WORD, re.split("[;|&]", text)[0])]
+
+
+def is_written(snapshot: Snapshot, path: str) -> bool:
+    marks, above = _marks(f"{snapshot.run_folder}/written"), path
+    while marks and above != "/":
+        if _mark(above) in marks:
+            return True
+        above = os.path.dirname(above)
+    entry, shared = snapshot.entry(path), snapshot.index["shared_marks"]
+    if entry and not entry[3] and _mark(path) in _marks(shared):
+        with real_open(f"{shared}/{_mark(path)}", "rb") as mark:
+            return bool(os.fstat(mark.fileno()).st_mtime_ns >= snapshot.index["time"])
+    return False

@@ -1,0 +1,1 @@
+"""How each launcher and framework starts its processes."""
