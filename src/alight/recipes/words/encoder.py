@@ -56,7 +56,8 @@ class FastEncoder:
         """Row numbers, shortest texts first, in batches with equally many tokens."""
         total = sum(map(len, texts))
         size = total / -(-total // self.batch_tokens)
-        batch, tokens = [], 0.0
+        batch: list[int] = []
+        tokens = 0.0
         for row in sorted(range(len(texts)), key=lambda row: len(texts[row])):
             if tokens >= size:
                 yield batch

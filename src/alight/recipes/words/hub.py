@@ -8,7 +8,16 @@ from typing import NamedTuple
 from store import Problem
 
 # What bert.py reads. For any other model, sentence-transformers fetches what else it needs.
-SETTINGS = ["modules.json", "config*.json", "*_config.json", "1_Pooling/*", "tokenizer.json"]
+FILES = (
+    "modules.json",
+    "config.json",
+    "config_sentence_transformers.json",
+    "1_Pooling/config.json",
+    "sentence_bert_config.json",
+    "tokenizer_config.json",
+    "tokenizer.json",
+    "model.safetensors",
+)
 
 
 class Model(NamedTuple):
@@ -26,20 +35,22 @@ def find_model(name: str, revision: str | None = None) -> Model:
             raise Problem(f"The model in {folder} has changed. Run embed.py again.")
         return model
 
-    from huggingface_hub import errors, hf_hub_download, snapshot_download, utils
+    from huggingface_hub import errors, hf_hub_download
 
-    utils.disable_progress_bars("huggingface_hub.snapshot_download")  # these files are tiny
+    name = name if "/" in name else f"sentence-transformers/{name}"
+    advice = "Give a folder, or a full name such as sentence-transformers/all-mpnet-base-v2."
+    found = None
     try:
-        patterns = {"allow_patterns": SETTINGS, "ignore_patterns": "onnx/*"}
-        folder = Path(snapshot_download(name, revision=revision, **patterns))
-        with suppress(errors.EntryNotFoundError):
-            hf_hub_download(name, "model.safetensors", revision=folder.name)
+        for file in FILES:
+            with suppress(errors.EntryNotFoundError):
+                path = hf_hub_download(name, file, revision=found.name if found else revision)
+                found = Path(path.removesuffix(file))
     except (OSError, ValueError) as error:
-        raise Problem(
-            f"Cannot get the model {name}: {str(error).splitlines()[0]} "
-            "Give a folder, or a full name such as sentence-transformers/all-mpnet-base-v2."
-        ) from error
-    return Model(name, folder.name, folder)
+        reason = str(error).partition("\n")[0]
+        raise Problem(f"Cannot get the model {name}: {reason} {advice}") from error
+    if found is None:
+        raise Problem(f"Cannot get the model {name}: it is not here, nor within reach. {advice}")
+    return Model(name, found.name, found)
 
 
 def digest(folder: Path) -> str:

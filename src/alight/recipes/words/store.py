@@ -67,7 +67,7 @@ def write_array(path: Path, array: np.ndarray) -> None:
 
 def write_vectors(folder: Path, kind: str, count: int, shards: Iterable[np.ndarray]) -> int:
     """Join the shards, holding one at a time in memory. Returns the vectors' length."""
-    norms = []
+    norms: list[np.ndarray] = []
     with writing(folder / f"{kind}.vectors.npy") as file:
         for shard in shards:
             width = shard.shape[1]
