@@ -5,6 +5,8 @@ A profile is this structure as TOML, with times and memory written as people wri
 
 from typing import Literal
 
+from msgspec import field
+
 from alight.shell import Variable
 from alight.slurm.facts import Association, Facts, Maintenance, Qos, Queue, Shape
 
@@ -19,6 +21,8 @@ class Hardware(Facts, frozen=True):
     arch: str
     modules: tuple[str, ...] = ()
     """Loaded after the site's own."""
+    gpu: str = ""
+    """The GPU's model, as Slurm or the profile names it."""
 
 
 class NodeType(Shape, frozen=True, kw_only=True):
@@ -46,6 +50,16 @@ class NodeType(Shape, frozen=True, kw_only=True):
     """The login host that has these nodes' architecture."""
     unverified: tuple[str, ...] = ()
 
+    def has_type(self, gpu_type: str | None) -> bool:
+        """Any type will do for None."""
+        return gpu_type is None or gpu_type.lower() == (self.gpu_type or "").lower()
+
+    def cpus_for(self, gpus: int) -> int | None:
+        """The CPUs that the site assigns to that many GPUs."""
+        if 0 < gpus <= len(self.cpus_by_gpus):
+            return self.cpus_by_gpus[gpus - 1]
+        return self.cpus_per_gpu and self.cpus_per_gpu * gpus
+
 
 class Partition(Queue, frozen=True, kw_only=True):
     node_types: tuple[str, ...] = ()
@@ -57,6 +71,7 @@ class Partition(Queue, frozen=True, kw_only=True):
     """A job on several nodes must take all the GPUs of each."""
     automatic_memory: bool = False
     """Memory comes with the GPUs or CPUs, so none is requested unless the user asks."""
+    options: dict[str, str] = field(default_factory=dict)
     notice: str = ""
     """A warning for every job here."""
 
@@ -91,31 +106,15 @@ class Area(Facts, frozen=True, kw_only=True):
     on_nodes: Literal["writable", "read-only", "absent"] = "writable"
 
 
-class QuotaCommand(Facts, frozen=True, kw_only=True):
-    """One of the site's own commands, and which of the known layouts it prints."""
-
-    command: tuple[str, ...]
-    layout: Literal[
-        "used-of-limit",
-        "soft-and-hard",
-        "gibibytes",
-        "bars",
-        "budgets",
-        "allocations",
-        "balance",
-        "workspaces",
-    ]
-
-
 class Rules(Facts, frozen=True, kw_only=True):
     """What `check` knows about hand-written scripts. Each table maps a name to the advice."""
 
-    retired_partitions: dict[str, str] = {}
-    retired_modules: dict[str, str] = {}
-    retired_paths: dict[str, str] = {}
-    unset_variables: dict[str, str] = {}
-    forbidden_options: dict[str, str] = {}
-    required_options: dict[str, str] = {}
+    retired_partitions: dict[str, str] = field(default_factory=dict)
+    retired_modules: dict[str, str] = field(default_factory=dict)
+    retired_paths: dict[str, str] = field(default_factory=dict)
+    unset_variables: dict[str, str] = field(default_factory=dict)
+    forbidden_options: dict[str, str] = field(default_factory=dict)
+    required_options: dict[str, str] = field(default_factory=dict)
     extra_options: tuple[str, ...] = ()
     """Options that the site adds to sbatch."""
     known_modules: tuple[str, ...] = ()
@@ -135,7 +134,7 @@ class Site(Facts, frozen=True, kw_only=True):
     """The web interface that offers Jupyter."""
 
     partitions: tuple[Partition, ...] = ()
-    node_types: dict[str, NodeType] = {}
+    node_types: dict[str, NodeType] = field(default_factory=dict)
     qos: tuple[Qos, ...] = ()
     default_qos: str = "normal"
     account_required: bool = False
@@ -145,6 +144,8 @@ class Site(Facts, frozen=True, kw_only=True):
     """Whether requests name the GPU type. By default, only where a partition has several."""
     shared_gpu_option: str | None = None
     """The sbatch option that lets several processes use one GPU."""
+    options: dict[str, str] = field(default_factory=dict)
+    """Further sbatch options for every job, each with its reason."""
     max_array_size: int | None = None
     max_submitted_jobs: int | None = None
     requeue: bool = True
@@ -177,7 +178,7 @@ class Site(Facts, frozen=True, kw_only=True):
     """Node-local disk, if not `$TMPDIR` or /tmp."""
     node_tmp_is_memory: bool = False
     storage: tuple[Area, ...] = ()
-    quota: tuple[QuotaCommand, ...] = ()
+    quota_commands: tuple[tuple[str, ...], ...] = ()
     rules: Rules = Rules()
 
     # Filled in by loading; a profile cannot set these.

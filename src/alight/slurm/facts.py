@@ -2,7 +2,10 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
+
+# The units of Slurm's own billing, with and without weights.
+BILLING_HOURS, CPU_HOURS = "billing-hours", "CPU-hours"
 
 
 class Facts(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -57,7 +60,7 @@ class Rates(Facts, frozen=True, kw_only=True):
     unit: str
     node: float = 0.0
     gpu: float = 0.0
-    gpu_types: dict[str, float] = {}
+    gpu_types: dict[str, float] = field(default_factory=dict)
     cpu: float = 0.0
     gib: float = 0.0
     cpu_block: int | None = None

@@ -1,0 +1,159 @@
+"""The one way to get a site. For the cluster at hand, that is usually one cached file."""
+
+import contextlib
+import os
+import time
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from alight.errors import Finding, Refusal
+from alight.sites.folders import profile_files, user_folder
+from alight.sites.schema import LOCAL, Site
+from alight.slurm.command import SlurmError, available
+from alight.slurm.facts import Cluster
+from alight.store import home, write_atomically
+from alight.units import HOUR, MINUTE
+
+_FORMAT = 1
+_SLURM_CONFS = ("/etc/slurm/slurm.conf", "/run/slurm/conf/slurm.conf")
+
+
+class _Survey(msgspec.Struct, frozen=True):
+    stamp: str
+    taken: float
+    keeps: int
+    site: Site
+    cluster: msgspec.Raw
+    """Decoded only when a site other than the detected one is asked for."""
+
+
+def site_name(asked: str | None) -> str:
+    if asked:
+        return asked.strip().lower()
+    return _survey().site.name if available() else LOCAL
+
+
+def load_site(name: str, account: str | None = None) -> Site:
+    """`account` is the one the user chose: some sites have a work area for each."""
+    if name == LOCAL:
+        from alight.sites.local import local_site
+
+        return local_site()
+    try:
+        survey = _survey() if available() else None
+    except SlurmError:
+        if not any(path.stem.lower() == name for path in profile_files()):
+            raise
+        survey = None  # a profile is enough for planning
+    site = survey.site if survey and survey.site.name == name else _undetected(name, survey)
+    return replace(site, work_area=_work_area(site, account) if site.is_here else None)
+
+
+def forget() -> None:
+    """Ask Slurm again next time."""
+    with contextlib.suppress(OSError):
+        _cache_file().unlink()
+
+
+def refreshed(site: Site) -> Site:
+    """`site` with what Slurm says now."""
+    forget()
+    return replace(load_site(site.name), work_area=site.work_area, from_cache=False)
+
+
+def require_here(site: Site) -> None:
+    """Refuse to start anything with another cluster's partitions and settings."""
+    if site.is_here:
+        return
+    fix = "Add --dry-run to see the plan, or --host SSH_NAME to run it there."
+    if available():
+        here = msgspec.json.decode(_survey().cluster, type=Cluster).name
+        message = f"This is the cluster {here!r}, not {site.name}."
+        fix += (
+            f' If they are the same, write detect.cluster_names = ["{here}"]'
+            f" in {user_folder() / site.name}.toml."
+        )
+    else:
+        message = f"This machine has no Slurm, so it is not {site.name}."
+    raise Refusal(Finding("wrong-site", "error", message, fix))
+
+
+def _undetected(name: str, survey: _Survey | None) -> Site:
+    from alight.sites.profiles import read_profile
+
+    if survey is None:
+        return read_profile(name)
+    from alight.sites.survey import if_plausible
+
+    cluster = msgspec.json.decode(survey.cluster, type=Cluster)
+    if name == cluster.name.lower() and all(path.stem.lower() != name for path in profile_files()):
+        return survey.site
+    site = if_plausible(read_profile(name), cluster, detected=survey.site)
+    return replace(site, from_cache=site.is_here and survey.site.from_cache)
+
+
+def _survey() -> _Survey:
+    stamp, cached = _stamp(), None
+    with contextlib.suppress(OSError, msgspec.DecodeError):
+        cached = msgspec.json.decode(_cache_file().read_bytes(), type=_Survey)
+    if cached and cached.stamp != stamp:
+        cached = None
+    if cached and 0 <= time.time() - cached.taken < cached.keeps:
+        return _as_cached(cached)
+    from alight.sites.survey import survey
+
+    try:
+        site, cluster = survey()
+    except SlurmError:
+        if cached is None:
+            raise
+        return _as_cached(cached)
+    keeps = HOUR if cluster.accounting else 2 * MINUTE
+    fresh = _Survey(stamp, time.time(), keeps, site, msgspec.Raw(msgspec.json.encode(cluster)))
+    with contextlib.suppress(OSError):  # a full home must not stop `quota` from saying so
+        write_atomically(_cache_file(), msgspec.json.encode(fresh))
+    return fresh
+
+
+def _as_cached(survey: _Survey) -> _Survey:
+    return replace(survey, site=replace(survey.site, from_cache=True))
+
+
+def _cache_file() -> Path:
+    return home() / "cache" / f"cluster-{os.uname().nodename}.json"
+
+
+def _stamp() -> str:
+    """Changes with any profile or slurm.conf, and between machines that share a name and a home."""
+    facts: list[object] = [_FORMAT, os.environ.get("SLURM_CLUSTERS"), sorted(os.getgroups())]
+    with contextlib.suppress(OSError):
+        facts.append(Path("/proc/sys/kernel/random/boot_id").read_text())
+    for path in (os.environ.get("SLURM_CONF", ""), *_SLURM_CONFS, *profile_files()):
+        with contextlib.suppress(OSError):
+            status = os.stat(path)
+            facts.append((os.fspath(path), status.st_mtime_ns, status.st_size))
+    return ascii(facts)
+
+
+def accounts_of(site: Site, chosen: str | None = None) -> list[str]:
+    """The user's accounts, the chosen or default one first."""
+    ranked = sorted(site.associations, key=lambda each: not each.default)
+    return list(dict.fromkeys([*filter(None, [chosen]), *(each.name for each in ranked)]))
+
+
+def expand(path: str, account: str | None) -> str | None:
+    """A profile's path for this user, or None if it needs something that is not set."""
+    expanded = os.path.expandvars(path.replace("$ACCOUNT", account or "$ACCOUNT"))
+    return None if "$" in expanded else expanded
+
+
+def _work_area(site: Site, account: str | None) -> str | None:
+    """The folder may be missing, as long as the user can create it."""
+    account = next(iter(accounts_of(site, account)), None)
+    path = expand(site.work_area or "$SCRATCH", account)
+    if not path or not os.path.isabs(path):
+        return None
+    existing = path if os.path.isdir(path) else os.path.dirname(path)
+    return path if os.access(existing, os.W_OK) else None

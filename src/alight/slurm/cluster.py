@@ -1,0 +1,172 @@
+"""Ask Slurm what the cluster is like. Text output is used: `--json` differs between versions."""
+
+import grp
+import os
+import pwd
+import re
+import time
+from collections.abc import Iterator
+
+from alight.slurm import tres
+from alight.slurm.accounts import read_accounting
+from alight.slurm.command import call
+from alight.slurm.facts import BILLING_HOURS, CPU_HOURS, Cluster, Maintenance, Queue, Rates
+from alight.slurm.nodes import Record, by_partition, shapes
+
+Members = dict[str, list[Record]]
+
+_GIB_IN = {"K": 2**20, "": 1024, "M": 1024, "G": 1, "T": 2**-10, "P": 2**-20}
+
+
+def discover() -> Cluster:
+    config = dict(re.findall(r"^(\w+) += (.*?) *$", call(["scontrol", "show", "config"]), re.M))
+    partitions = _show("partition", "PartitionName")
+    members = by_partition(_show("node", "NodeName"))
+    weighted = any("TRESBillingWeights" in record for record in partitions)
+    unit = BILLING_HOURS if weighted else CPU_HOURS
+    victims = _preemptible(config, partitions, members)
+    groups = _my_groups()
+    queues = tuple(_queue(record, config, unit, victims, groups) for record in partitions)
+    tracks_memory = "MEMORY" in config.get("SelectTypeParameters", "").upper()
+    return Cluster(
+        name=config["ClusterName"],
+        version=config.get("SLURM_VERSION", "unknown"),
+        partitions=queues,
+        shapes={
+            queue.name: shapes(members.get(queue.name, ()), tracks_memory=tracks_memory)
+            for queue in queues
+        },
+        accounting=read_accounting(config, pwd.getpwuid(os.getuid()).pw_name),
+        maintenance=tuple(_maintenance(_show("reservation", "ReservationName"), members)),
+        max_array_size=tres.number(config.get("MaxArraySize")),
+    )
+
+
+def _show(what: str, first_key: str) -> list[Record]:
+    """`--all` includes hidden partitions. Free text comes last, so a key's first value counts."""
+    lines = call(["scontrol", "--all", "--oneliner", "show", what]).splitlines()
+    return [
+        dict(word.split("=", 1) for word in reversed(line.split()) if "=" in word)
+        for line in lines
+        if line.startswith(f"{first_key}=")
+    ]
+
+
+def _my_groups() -> set[str]:
+    groups = set()
+    for gid in {os.getgid(), *os.getgroups()}:
+        try:
+            groups.add(grp.getgrgid(gid).gr_name)
+        except KeyError:  # AFS and containers hand out groups without names
+            continue
+    return groups
+
+
+def _queue(record: Record, config: Record, unit: str, victims: set[str], groups: set[str]) -> Queue:
+    def memory(key: str) -> int | None:
+        return tres.size(record.get(key)) or tres.size(config.get(key))
+
+    defaults = tres.pairs(config.get("JobDefaults")) | tres.pairs(record.get("JobDefaults"))
+    for key in ("DefCpuPerGPU", "DefMemPerGPU"):
+        defaults.setdefault(key.lower(), config.get(key, ""))
+    return Queue(
+        name=record["PartitionName"],
+        default=record.get("Default") == "YES",
+        default_time=tres.seconds(record.get("DefaultTime")),
+        max_time=tres.seconds(record.get("MaxTime")),
+        min_nodes=tres.number(record.get("MinNodes")) or None,
+        max_nodes=tres.number(record.get("MaxNodes")),
+        max_cpus_per_node=tres.number(record.get("MaxCPUsPerNode")),
+        max_memory_per_node=None if "MaxMemPerCPU" in record else memory("MaxMemPerNode"),
+        max_memory_per_cpu=None if _own(record, "MaxMemPerNode") else memory("MaxMemPerCPU"),
+        memory_per_cpu=memory("DefMemPerCPU"),
+        cpus_per_gpu=tres.number(defaults["defcpupergpu"]) or None,
+        memory_per_gpu=tres.size(defaults["defmempergpu"]),
+        whole_nodes=record.get("OverSubscribe") == "EXCLUSIVE"
+        or config.get("SelectType") == "select/linear",
+        qos=tres.names(record.get("AllowQos")),
+        deny_qos=tres.names(record.get("DenyQos")),
+        partition_qos=tres.text(record.get("QoS")),
+        accounts=tres.names(record.get("AllowAccounts")),
+        deny_accounts=tres.names(record.get("DenyAccounts")),
+        rates=_rates(record.get("TRESBillingWeights"), config.get("PriorityFlags", ""), unit),
+        preemptible=record["PartitionName"] in victims,
+        on_request=record.get("ReqResv") == "YES",
+        closed=_why_closed(record, groups),
+        paused=record.get("State") == "DOWN",
+    )
+
+
+def _own(record: Record, key: str) -> bool:
+    return tres.text(record.get(key)) is not None
+
+
+def _why_closed(record: Record, groups: set[str]) -> str:
+    allowed = tres.names(record.get("AllowGroups"))
+    if record.get("State") in ("DRAIN", "INACTIVE"):
+        return "it takes no new jobs"
+    if os.getuid() == 0:
+        return ""
+    if allowed and groups.isdisjoint(allowed):
+        return f"it is for the groups {', '.join(allowed)}"
+    return "it is for administrators" if record.get("RootOnly") == "YES" else ""
+
+
+def _rates(weights: str | None, flags: str, unit: str) -> Rates:
+    given = tres.pairs(weights) or {"cpu": "1"}  # without weights, Slurm bills the CPUs
+
+    def split(key: str) -> tuple[float, str]:
+        weight = given.get(key, "0").upper()
+        return float(weight.rstrip("KMGTP")), weight.lstrip("-.0123456789")
+
+    per_unit, memory_unit = split("mem")
+    set_flags = tres.names(flags)
+    return Rates(
+        unit=unit,
+        node=split("node")[0],
+        cpu=split("cpu")[0],
+        gpu=split("gres/gpu")[0],
+        gpu_types={key[9:]: split(key)[0] for key in given if key.startswith("gres/gpu:")},
+        gib=per_unit * _GIB_IN.get(memory_unit, 1024),
+        combine="max-plus-gpus"
+        if "MAX_TRES_GRES" in set_flags
+        else ("max" if "MAX_TRES" in set_flags else "sum"),
+    )
+
+
+def _preemptible(config: Record, partitions: list[Record], members: Members) -> set[str]:
+    """Partitions that share a node with one of a higher tier, and give way to it."""
+    if not config.get("PreemptType", "").endswith("partition_prio"):
+        return set()
+    tier = {each["PartitionName"]: int(each.get("PriorityTier", 1)) for each in partitions}
+    return {
+        name
+        for record in partitions
+        if record.get("PreemptMode", "OFF") not in ("OFF", "GANG")
+        for name in [record["PartitionName"]]
+        for sharers in {node["Partitions"] for node in members.get(name, ())}
+        if any(tier.get(other, 0) > tier[name] for other in tres.names(sharers))
+    }
+
+
+def _maintenance(reservations: list[Record], members: Members) -> Iterator[Maintenance]:
+    for record in reservations:
+        if {"MAINT", "ALL_NODES"}.isdisjoint(tres.names(record.get("Flags"))):
+            continue
+        if not (nodes := tres.text(record.get("Nodes"))):
+            continue
+        taken = set(call(["scontrol", "show", "hostnames", nodes]).split())
+        yield Maintenance(
+            name=record["ReservationName"],
+            start=_moment(record["StartTime"]),
+            end=_moment(record["EndTime"]),
+            partitions=tuple(
+                name
+                for name, group in members.items()
+                if 2 * sum(node["NodeName"] in taken for node in group) > len(group)
+            ),
+        )
+
+
+def _moment(stamp: str) -> float:
+    return time.mktime(time.strptime(stamp, "%Y-%m-%dT%H:%M:%S"))
