@@ -11,6 +11,7 @@ from alight.diagnose.phrases import mentions
 ROOT_VERDICTS = ("node-failure", "host-oom")
 # How many lines may lie between a warning and an end that says nothing itself.
 REACH = 40
+MANY_STEPS = 50
 
 
 class Progress:
@@ -22,6 +23,10 @@ class Progress:
         self._steps = [line.number for line in later if line.shows_progress()]
         self._finish = max((line.number for line in later if line.shows_finish()), default=-1)
         self._restart = max((line.number for line in later if line.shows_restart()), default=-1)
+        self._saved = max((line.number for line in later if line.shows_result()), default=-1)
+        self._verdict = max(
+            (e.line.number for e in events if e.weight == Weight.VERDICT), default=-1
+        )
         self._trouble = max((e.line.number for e in events if e.weight), default=-1)
 
     def steps_after(self, number: int) -> int:
@@ -38,11 +43,13 @@ class Progress:
         )
         if restarted or (steps >= 2 and finished):
             return True
-        if event.weight in (Weight.VERDICT, Weight.ECHO):
-            return event.weight == Weight.ECHO and steps >= 50
-        if traceback and traceback.is_uncaught:
-            alone = event.line.rank is None and self._trouble <= traceback.exceptions[-1].number
-            return steps >= (3 if alone else 50)
+        if event.weight == Weight.VERDICT:
+            return False
+        if event.is_death:
+            last = traceback.exceptions[-1].number if traceback else number
+            if self._verdict > last:
+                return steps - self.steps_after(self._verdict) >= MANY_STEPS
+            return steps >= 3 and self._saved > number and self._trouble <= last
         return steps + finished >= 2
 
 

@@ -36,6 +36,13 @@ class Event(Struct, frozen=True):
         return self.fault.survivable and self.traceback is None
 
     @property
+    def is_death(self) -> bool:
+        """Whether a process certainly ended here."""
+        if self.traceback and self.traceback.is_uncaught:
+            return True
+        return self.weight in (Weight.ECHO, Weight.VERDICT) and not self.fault.survivable
+
+    @property
     def explains(self) -> str:
         # NCCL reports the reason for an error as a warning, and then raises a vague one.
         if "nccl warn" in self.line.folded and self.fault.cause != "unknown":

@@ -17,8 +17,8 @@ HITS_PER_WORD = 8
 # step, time or rank count as one.
 _FOLD = bytes.maketrans(f"{ascii_uppercase}\r".encode(), f"{ascii_lowercase}\n".encode())
 _NOT_LETTERS = bytes(set(range(256)) - set(f"{ascii_letters}\r\n".encode()))
-_TROUBLE = b"""error fail fatal exception warn kill fault abort alight memory timeout exceeded
-    cannot notfound nosuch denied illegal""".split()
+_TROUBLE = b"""error fail fatal exception warn kill fault abort alight memory timeout
+    cannot notfound nosuch""".split()
 
 
 def read_excerpt(log: BinaryIO) -> str:

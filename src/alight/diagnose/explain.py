@@ -14,7 +14,6 @@ from alight.diagnose.faults.network import STALLED
 from alight.diagnose.lines import Line, read_lines
 from alight.diagnose.pending import explain_wait
 from alight.diagnose.whereabouts import Place
-from alight.errors import AlightError
 from alight.terminal import printable
 
 __all__ = ["Diagnosis", "JobFacts", "explain", "explain_text"]
@@ -28,17 +27,18 @@ _STATES = {
     "node-failure": "NODE_FAIL",
     "preempted": "PREEMPTED",
     "cancelled": "CANCELLED",
+    "completed": "COMPLETED",
+    "running": "RUNNING",
 }
 
 
-def explain(log: Path | None, facts: JobFacts) -> Diagnosis:
-    if log is None or facts.state == "pending":
-        return explain_text("", facts)
-    try:
-        with log.open("rb") as file:
-            return explain_text(read_excerpt(file), facts)
-    except OSError as error:
-        raise AlightError(f"Cannot read {log}: {error.strerror}.") from error
+def explain(log: Path | None, facts: JobFacts, errors: Path | None = None) -> Diagnosis:
+    """`errors` is the job's stderr, if that went to a file of its own."""
+    parts = []
+    for path in filter(None, (log, errors)):
+        with path.open("rb") as file:
+            parts.append(read_excerpt(file))
+    return explain_text("\n".join(parts), facts)
 
 
 def explain_text(text: str, facts: JobFacts) -> Diagnosis:
@@ -47,6 +47,9 @@ def explain_text(text: str, facts: JobFacts) -> Diagnosis:
     lines = read_lines(f"{text}\n{_ending(facts)}")
     events = find_events(lines)
     event = choose(lines, events, facts.rank)
+    if facts.state == "completed" and not any(each.is_death for each in events):
+        # With stderr in a file of its own, the progress that followed an error is not in order.
+        event = None if any(line.shows_progress() for line in lines) else event
     if event is None:
         outlived = [_clean(event.line.text) for event in events if event.weight >= Weight.ERROR]
         return _uneventful(facts, bool(lines), tuple(outlived[:1]))
@@ -69,8 +72,8 @@ def _ending(facts: JobFacts) -> str:
         return ""
     # A shell reports its child's signal as 128 more.
     number = facts.signal or (facts.exit_code or 0) - 128
-    if 0 < number < signal.SIGRTMIN - 2:
-        return f"State: FAILED, signal {number} ({signal.Signals(number).name})"
+    if 0 < number <= signal.SIGRTMAX:
+        return f"State: FAILED, killed by signal {number} ({signal.strsignal(number)})"
     return "State: FAILED" + (f", exit code {facts.exit_code}" if facts.exit_code else "")
 
 

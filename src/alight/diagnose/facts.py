@@ -11,8 +11,6 @@ class JobFacts(Struct, frozen=True):
     signal: int | None = None
     rank: int | None = None  # The first to fail, and its node.
     node: str | None = None
-    time_limit: int | None = None
-    memory_limit: int | None = None  # Per node.
     pending_reason: str | None = None
     expected_start: str | None = None
 

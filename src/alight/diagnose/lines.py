@@ -37,10 +37,12 @@ _PROGRESS = re.compile(
 )
 _NOT_PROGRESS = ("wandb:", "srun", "slurmstepd", "alight:", "+", " ", "\t")
 _FINISH = re.compile(
-    r"train_runtime|exits successfully|`trainer.fit` stopped|^(?:all )?(?:done|finished)\b"
+    r"^state: (?:completed|running)$|^(?:all )?(?:done|finished)\b"
+    r"|train_runtime|exits successfully|`trainer.fit` stopped|job completed successfully"
     r"|(?:training|evaluation|inference|run) (?:is |has )?(?:complete|finished|done)"
     r"|(?:finished|completed) (?:training|successfully)"
 )
+_RESULT = re.compile(r"\b(?:saved|wrote|written|final|best|test)\b")
 _RESUME = re.compile(
     r"resum(?:ed|ing)\b|restor(?:ed|ing) (?:all )?states|restart[ _]?(?:count)?\W{1,2}[1-9]"
     r"|starting with jobenvironment|will restart worker group"
@@ -71,6 +73,9 @@ class Line(Struct, frozen=True):
 
     def shows_finish(self) -> bool:
         return bool(_FINISH.search(self.folded, 0, 300))
+
+    def shows_result(self) -> bool:
+        return bool(_RESULT.search(self.folded, 0, 300))
 
     def shows_restart(self) -> bool:
         return bool(_RESUME.search(self.folded, 0, 300))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import resource
 from typing import NamedTuple
 
 TICKS = os.sysconf("SC_CLK_TCK")
@@ -21,6 +22,7 @@ class Family:
     def __init__(self) -> None:
         self._strangers: set[int] = set()
         self._members: set[int] = set()
+        self._mapped = 0
 
     def members(self) -> list[int]:
         """Parents come before their children."""
@@ -48,6 +50,7 @@ class Family:
             status = _numbers(pid, "status")
             own = status.get("RssAnon", 0) + status.get("RssShmem", 0)
             peak = max(peak, status.get("VmHWM", 0) - status.get("RssFile", 0))
+            self._mapped = max(self._mapped, status.get("RssFile", 0))
             if len(members) > 1:
                 # Forked workers share pages, which only this slower file divides among them.
                 shares = _numbers(pid, "smaps_rollup")
@@ -56,6 +59,8 @@ class Family:
             memory += own
             traffic = _numbers(pid, "io")
             transferred += traffic.get("rchar", 0) + traffic.get("wchar", 0)
+        if self._mapped and not members:
+            peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss - self._mapped
         return Totals(cpu, memory * 1024, max(memory, peak) * 1024, transferred)
 
 

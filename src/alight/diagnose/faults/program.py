@@ -84,8 +84,7 @@ FAULTS = (
             line #: *no such file or directory | line #: *permission denied | : unbound variable
             syntax error near unexpected token | unexpected eof while looking for
             syntax error: unexpected end of file | line #: *is a directory
-            could not open stdout file | unable to open file*sbatch
-            sbatch: error: unable to open""",
+            unable to open file*sbatch | sbatch: error: unable to open""",
         survivable=True,
         explains="no such file | missing-package | unknown",
     ),

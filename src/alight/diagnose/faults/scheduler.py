@@ -75,6 +75,13 @@ FAULTS = (
         verdicts="job # on * cancelled at | job # cancelled at | ^state: cancelled",
     ),
     Fault(
+        "log-folder",
+        "Slurm could not open the job's log file",
+        "Create the folder that --output and --error name before submitting, on a file system "
+        "that the nodes can write to.",
+        errors="^state: failed, killed by signal 53 | could not open stdout file",
+    ),
+    Fault(
         "cpu-binding",
         "the CPU binding does not fit the cores that the job was given",
         "Drop --cpu-bind masks unless the job has whole nodes. When submitting from inside "

@@ -1,0 +1,96 @@
+"""The usage of a run, or of any Slurm job."""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from alight.plan.allocation import Cost
+from alight.runs.record import Record
+from alight.runs.state import Attempt, Status
+from alight.runs.subject import find_subject
+from alight.runs.usage import advice
+from alight.runs.usage.cost import real_cost, saving
+from alight.runs.usage.figures import Fitted, Usage
+from alight.runs.usage.stints import Stint, read_stints
+from alight.runs.usage.summary import summarise
+from alight.sites.load import load_site, site_name
+from alight.sites.schema import Site
+from alight.slurm import accounting
+from alight.slurm.accounting import Holding, Spell
+from alight.units import HOUR
+
+
+def usage_named(name: str | None, project: Path) -> Usage:
+    subject = find_subject(name, project)
+    if isinstance(subject, tuple):
+        return usage_of(*subject)
+    spells = accounting.spells([str(name)])
+    state = next((job.state for job in subject if job.state != "completed"), "completed")
+    site = load_site(site_name(None))
+    usage = replace(summarise(f"job {name}", state, spells, []), cost=real_cost(spells, site))
+    tasks_per_node = max(1, spells[-1].tasks // usage.held.nodes) if spells else 1
+    return _advised(usage, spells, site, tasks_per_node, is_chain=False)
+
+
+def usage_of(record: Record, status: Status) -> Usage:
+    attempts = {a.job_id: a for point in status.points for a in point.attempts}
+    stints = read_stints(record.folder, set(attempts))
+    site = load_site(record.site)
+    arrays = sorted({job.partition("_")[0] for job in attempts})
+    accounted = accounting.spells(arrays) if site.is_here and not record.is_local else []
+    # Slurm uses ids again, and its accounting lags behind the job's own records.
+    spells = [s for s in accounted if s.job in attempts and s.start > record.created - HOUR]
+    known = {spell.job for spell in spells}
+    missing = [attempt for job, attempt in attempts.items() if job not in known]
+    recorded = _recorded_spells(record, missing, stints)
+    cost = real_cost(spells, site)
+    if record.hourly_cost and record.cost_unit and recorded:
+        amount = record.hourly_cost * sum(spell.elapsed for spell in recorded) / HOUR
+        cost = Cost(amount + (cost.amount if cost else 0), record.cost_unit)
+    spells = sorted(spells + recorded, key=lambda spell: spell.start)
+    usage = replace(summarise(record.id, status.state, spells, stints), cost=cost)
+    if record.is_local or record.pack > 1:
+        return replace(usage, notes=advice.notes(usage))
+    return _advised(usage, spells, site, record.tasks_per_node, is_chain=bool(record.total_time))
+
+
+def _recorded_spells(record: Record, attempts: list[Attempt], stints: list[Stint]) -> list[Spell]:
+    """Spells as the run's own files tell them, for jobs that accounting does not have."""
+    held = Holding(
+        nodes=record.nodes,
+        cpus=record.cpus_per_task * record.tasks_per_node,
+        memory=record.memory,
+        gpus=record.gpus_per_node,
+        time=record.time,
+        partition=record.partition,
+        qos=record.qos,
+        account=record.account,
+    )
+    moments: dict[str, list[float]] = {
+        attempt.job_id: [*filter(None, (attempt.began, attempt.ended))] for attempt in attempts
+    }
+    for stint in stints:
+        if stint.job in moments:
+            moments[stint.job] += [stint.began, stint.ended]
+    return [
+        Spell(job=job, start=min(times), elapsed=max(times) - min(times), holding=held)
+        for job, times in moments.items()
+        if times
+    ]
+
+
+def _advised(
+    usage: Usage, spells: list[Spell], site: Site, tasks_per_node: int, *, is_chain: bool
+) -> Usage:
+    usage = replace(usage, notes=advice.notes(usage))
+    # Only a job that finished has shown all that it needs.
+    if usage.state != "completed" or not spells:
+        return usage
+    resumed = is_chain or len({spell.job for spell in spells}) < len(spells)
+    longest = None if resumed else max(spell.elapsed for spell in spells)
+    wanted = advice.enough(usage, tasks_per_node, longest)
+    if options := advice.options(usage.held, wanted, tasks_per_node):
+        return replace(
+            usage, fitted=Fitted(options, saving(usage.cost, wanted, usage.elapsed, site))
+        )
+    return usage
