@@ -75,7 +75,11 @@ def _build(spec: EnvSpec, upgrade: bool, lock: Path | None) -> tuple[Record, boo
         salt = os.urandom(8) if upgrade else ""
         asked = order._replace(project="", previous="", preferred=(), uv="")
         name = digest(
-            without_credentials(repr((asked, wanted.conda, spec.modules))), spec.arch, salt
+            without_credentials(
+                repr((asked, wanted.conda, wanted.variables, spec.modules, spec.loaded))
+            ),
+            spec.arch,
+            salt,
         )
         order = order._replace(name=name)
         if read_entry(shelf(spec.store) / name):
@@ -158,7 +162,7 @@ def _download(workshop: Workshop, orders: Path) -> Order:
             python=spec.python or OWN_PYTHON,
             excludes=sorted(TUNED) if spec.image or "torch" in str(spec.modules).lower() else (),
         )
-        here = replace(spec, modules=(), arch="", python=None)
+        here = replace(spec, modules=(), loaded=(), arch="", python=None)
         workshop = Workshop(here, replace(workshop.wanted, python=""), "", order)
     say("Downloading the packages for the build job")
     with tempfile.TemporaryDirectory(prefix="alight-") as private:

@@ -32,8 +32,11 @@ def choose(
             f"Both {source} and the image {image} provide a Python.",
             "Remove the setting 'image', or list the packages in requirements.txt.",
         )
+    # An environment that the user made may well rest on the modules that they have loaded.
+    purge = site.purge_modules and not existing
+    loaded = "" if purge or existing or image else os.environ.get("LOADEDMODULES", "")
     modules = (
-        *(("purge",) if site.purge_modules else ()),
+        *(("purge",) if purge else ()),
         *site.module_paths,
         *site.modules,
         *hardware.modules,
@@ -52,12 +55,13 @@ def choose(
         overrides=settings.overrides,
         python=settings.python,
         modules=modules,
+        loaded=tuple(filter(None, loaded.split(":"))),
         image=image,
         container=(site.image_verb if image == site.image else "exec", *gpu_flag),
         binds=tuple(map(os.path.expandvars, site.binds)),
         node_tmp=site.node_tmp,
         vendor=hardware.vendor,
-        gpu=getattr(hardware, "gpu", ""),
+        gpu=hardware.gpu,
         arch=hardware.arch if foreign and not site.is_local else "",
         on_cluster=not site.is_local,
         build_in_job=not site.is_local and (foreign or site.build_in_job),

@@ -18,6 +18,8 @@ class EnvSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     python: str | None = None
     modules: tuple[str, ...] = ()
     """In order: `purge`, folders to search, and modules to load."""
+    loaded: tuple[str, ...] = ()
+    """Modules that the user has loaded by hand, which the job inherits."""
     image: str | None = None
     container: tuple[str, ...] = ("exec",)
     """The container runtime's verb and options."""
@@ -29,6 +31,10 @@ class EnvSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     on_cluster: bool = False
     build_in_job: bool = False
     nodes_online: bool = False
+
+    @property
+    def module_names(self) -> list[str]:
+        return [name for name in self.modules if name != "purge" and not name.startswith("/")]
 
 
 class Environment(Struct, frozen=True, kw_only=True):

@@ -70,6 +70,9 @@ def provide(
     )
     return replace(
         environment,
+        description=environment.description
+        + ", on the modules that you have loaded"
+        * (manifest.kind == "module" and not spec.modules),
         files=environment.files | {LOCK: entry.lock},
         findings=findings,
         python=manifest.python.rpartition(".")[0],
@@ -117,7 +120,7 @@ def _as_loaded(asked: tuple[str, ...], loaded: list[str]) -> tuple[str, ...]:
 
 
 def _describe(spec: EnvSpec) -> str:
-    modules = " ".join(name for name in spec.modules if name != "purge" and name[0] != "/")
+    modules = " ".join(spec.module_names)
     source = spec.source and f"packages from {os.path.relpath(spec.source, spec.project)}"
     parts = (
         f"{spec.existing}, as it is" if spec.existing else source,

@@ -24,7 +24,9 @@ _START_KEEPER = (
     f"        --task-epilog={_IN_RUN_FOLDER} bash -p {_IN_RUN_FOLDER} keep",
     ")",
 )
-_AWAIT_KEEPER = "read -r -t 20 _ <&7 || true  # a very short job could end before that task starts"
+_TIDY = f"bash -p {_IN_RUN_FOLDER} tidy"
+# A very short job could end before the keepers start.
+_AWAIT_KEEPER = f"read -r -t 20 _ <&7 || {_TIDY}"
 
 
 def shell_code(*names: str) -> str:
@@ -119,7 +121,7 @@ def assemble(
         description=description,
         setup=(*in_job, *(_START_KEEPER if spec.on_cluster else (keep_here(_IN_RUN_FOLDER),))),
         enter=("bash", "-p", _IN_RUN_FOLDER, "enter"),
-        leave=(_AWAIT_KEEPER if spec.on_cluster else f"bash -p {_IN_RUN_FOLDER} tidy",),
+        leave=(_AWAIT_KEEPER if spec.on_cluster else _TIDY,),
         files={ENTER_SCRIPT: script("" if spec.on_cluster else lasting)},
         local="\n".join(local),
         path=existing or None,

@@ -23,7 +23,8 @@ _NOT_SOURCE = ("__pycache__", "build", "dist")
 class Manifest(Struct, frozen=True):
     format: int
     python: str
-    added: list[str]
+    kind: str
+    """Of its base: "module", "image", "conda", or "" for a plain Python."""
     packages: dict[str, tuple[str, str]]
     """Each one's version, and the layer that supplies it."""
     modules: set[str]

@@ -38,6 +38,7 @@ class Wanted(Struct):
     """The versions that the project says it runs on."""
     has_own_index: bool = False
     conda: dict[str, Any] | None = None
+    variables: dict[str, str] = {}
     read: list[str] = []
     """Files whose change calls for another build."""
     local: list[str] = []
@@ -242,5 +243,6 @@ def _read_conda(path: Path, wanted: Wanted, spec: EnvSpec) -> None:
     wanted.conda = {
         "channels": table.get("channels") or ["conda-forge"],
         "dependencies": packages,
-        "variables": table.get("variables") or {},
     }
+    if isinstance(table.get("variables"), dict):
+        wanted.variables = table["variables"]

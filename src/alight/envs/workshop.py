@@ -18,6 +18,7 @@ from alight.envs.scripts import assignments, find_local_disk, load_modules, shel
 from alight.envs.shelf import fingerprint, shelf
 from alight.envs.sources import Wanted
 from alight.errors import AlightError, UsageError
+from alight.shell import quote
 from alight.store import digest
 from alight.terminal import say
 
@@ -44,6 +45,8 @@ class Workshop(Struct, frozen=True):
         python = f"python={request}" if request[0].isdigit() else f"python{request}"
         conda = wanted.conda or {"channels": ["conda-forge"], "dependencies": [python]}
         (orders / "environment.yml").write_text(json.dumps(conda, ensure_ascii=False))
+        exports = (f"export {quote(f'{k}={v}')}\n" for k, v in wanted.variables.items())
+        (orders / "variables.sh").write_bytes(os.fsencode("".join(exports)))
         # A local index links to files beside it.
         pip_paths = [
             path.removesuffix("/simple") for path in local_paths(read_options(), *_PIP_PATHS)
@@ -56,7 +59,7 @@ class Workshop(Struct, frozen=True):
             "uv": self.order.uv,
             "request": request,
             "uses_conda": "yes" if wanted.conda else "",
-            "modules": [name for name in spec.modules if name != "purge" and name[0] != "/"],
+            "modules": [*spec.loaded, *spec.module_names],
             "image": self.image,
             "verb": spec.container[0],
             "arch": _OCI_ARCHITECTURES.get(spec.arch, spec.arch),

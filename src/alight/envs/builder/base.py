@@ -6,10 +6,11 @@ import os
 import re
 import sys
 import zipfile
+from collections.abc import Iterable, Mapping
 from email.parser import HeaderParser
 from importlib import metadata
 from pathlib import Path
-from typing import Iterable, Mapping, NamedTuple
+from typing import NamedTuple
 
 from .order import canonical
 

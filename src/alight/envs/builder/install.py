@@ -8,10 +8,10 @@ import multiprocessing
 import os
 import py_compile
 import warnings
+from collections.abc import Mapping
 from concurrent.futures import ProcessPoolExecutor
 from importlib.util import cache_from_source
 from pathlib import Path
-from typing import Mapping
 
 from .installer import call_uv
 from .order import Order, canonical, is_pin

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import subprocess
 import sys
-from typing import Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from .order import BuildError, without_credentials
 from .pip_config import uv_flags, uv_variables

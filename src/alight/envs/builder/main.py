@@ -6,14 +6,17 @@ import hashlib
 import json
 import os
 import platform
+import shutil
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
 
 from . import base as bases
 from .download import download
 from .install import compile_bytecode, install, install_project, site_packages
 from .installer import NO_ROOM, call_uv
+from .layer import accept_layers, make_layer, top_level_names
 from .order import FORMAT, BuildError, Order, canonical, is_pin, without_credentials
 from .pip_config import read_options
 from .resolve import Resolution, listed, resolve
@@ -26,15 +29,16 @@ print(*{n.partition(".")[0] for n in names if n.partition(".")[0].isidentifier()
 
 
 class Build:
-    """`layer` names the base ("module", "image" or "conda"), or is "" for a plain Python."""
+    """`kind` names the base ("module", "image" or "conda"), or is "" for a plain Python."""
 
-    def __init__(self, orders: str, work: str, prefix: str, layer: str) -> None:
+    def __init__(self, orders: str, work: str, prefix: str, kind: str) -> None:
         self.orders, self.work, self.prefix = Path(orders), Path(work), Path(prefix)
-        self.layer = layer
+        self.kind = kind
         self.order = Order.read(self.orders)
         self.options = {} if self.order.wheels else read_options()
-        self.folders = bases.base_folders(self.order.project) if layer else []
+        self.folders = bases.base_folders(self.order.project) if kind else []
         self.base = bases.survey(self.folders)
+        self.warnings: list[str] = []
 
     def resolve(self) -> None:
         """Leaves the files `name` and, if an environment is worth starting from, `seed`."""
@@ -42,107 +46,139 @@ class Build:
         (self.work / "resolved.json").write_text(json.dumps(resolved))
         name = _digest(self._base_name(), self.order.local_mark, resolved.added)
         listed(self.work / "name", [self.order.name or name])
-        previous = Path(self.order.previous, "manifest.json")
-        if self.order.previous and self.layer != "conda" and previous.is_file():
-            old = json.loads(previous.read_text())
-            shared = set(old["added"]) & set(resolved.added)
-            if old["base"] == self._base_name() and len(shared) * 2 > len(old["added"]):
-                listed(self.work / "seed", [self.order.previous])
+        old = self._previous()
+        if old and len(set(old["added"]) & set(resolved.added)) * 2 > len(old["added"]):
+            listed(self.work / "seed", [self.order.previous])
 
     def download(self) -> None:
         wheels = self.orders / "wheels"
         download(self.order, self._resolve(), self.options, self.work, wheels).write(self.orders)
 
+    def extend(self) -> None:
+        """If packages were only added, leaves the folder `extension` to append to the seed."""
+        old, resolved = self._previous(), self._resolved()
+        fresh = [line for line in resolved.added if line not in old["added"]]
+        if (
+            not set(old["added"]) < set(resolved.added)
+            or old["editable"] != self.order.editable
+            or any(" @ file:" in line for line in old["added"])
+        ):
+            return
+        venv = self.work / "extension" / f"layer-{old['layers'] + 1:04}"
+        there = [line for line in old["added"] if canonical(line)]
+        site = self._fill(venv, resolved._replace(added=fresh, kept=[*resolved.kept, *there]))
+        if not make_layer(venv, site, set(old["modules"])):
+            shutil.rmtree(venv.parent)
+            return
+        compile_bytecode(site)
+        old["modules"] += top_level_names(site)
+        self._describe(resolved, site, {**old, "layers": old["layers"] + 1})
+
     def install(self) -> None:
-        order, prefix = self.order, self.prefix
-        resolved = Resolution(*json.loads((self.work / "resolved.json").read_text()))
+        for layer in self.prefix.glob("layer-*"):  # of the seed
+            shutil.rmtree(layer)
+        resolved = self._resolved()
+        site = self._fill(self.prefix, resolved)
+        if self.kind != "conda":
+            accept_layers(site)
+        if self.kind in ("module", "image"):
+            bases.link(self.prefix, site, self.folders, self.base.values())
+        compile_bytecode(site)
+        asking = [str(self.prefix / "bin/python"), "-I", "-B", "-c", _LIST_MODULES]
+        facts = {
+            "packages": {name: [found.version, self.kind] for name, found in self.base.items()},
+            "modules": os.fsdecode(subprocess.check_output(asking)).split(),
+            "layers": 0,
+        }
+        self._describe(resolved, site, facts)
+
+    def _fill(self, prefix: Path, resolved: Resolution) -> Path:
+        order = self.order
         if not prefix.exists():
             venv = ["venv", "--no-project", "--relocatable", "--python", sys.executable, prefix]
             call_uv(order.uv, venv, self.options)
-        site = site_packages(prefix)
-        if resolved.added:
-            _say(f"Installing {len(resolved.added)} packages")
+        if count := len(resolved.added):
+            print(f"Installing {count} package{'s' * (count > 1)}", file=sys.stderr, flush=True)
             install(order, resolved, self.options, self.work, prefix)
-        warnings = []
         try:
             if order.editable:
                 install_project(order, self.options, self.work, prefix)
         except BuildError as error:  # many projects are only ever run from their own folder
-            warnings.append(f"The project itself could not be installed:\n{error.args[0]}")
-        listed(site / "alight_paths.pth", order.paths)
-        if self.layer in ("module", "image"):
-            bases.link(prefix, site, self.folders, self.base.values())
-        compile_bytecode(site)
-        self._describe(resolved, site, warnings)
+            self.warnings.append(f"The project itself could not be installed:\n{error.args[0]}")
+        listed(site_packages(prefix) / "alight_paths.pth", order.paths)
+        return site_packages(prefix)
 
     def _resolve(self) -> Resolution:
         wanted, found = self.order.python, platform.python_version()
         if wanted and not self.order.arch and not f"{found}.".startswith(f"{wanted}."):
             raise BuildError(
-                f"Python {wanted} was asked for, but the {self.layer or 'system'} has {found}.",
+                f"Python {wanted} was asked for, but the {self.kind or 'system'} has {found}.",
                 "Remove the setting 'python', or choose another module or image.",
             )
         return resolve(self.order, self.base, self.options, self.work)
 
+    def _resolved(self) -> Resolution:
+        return Resolution(*json.loads((self.work / "resolved.json").read_text()))
+
+    def _previous(self) -> dict[str, Any]:
+        """The manifest of the project's last environment, if that has the same base."""
+        try:
+            old: dict[str, Any] = json.loads(Path(self.order.previous, "manifest.json").read_text())
+        except (OSError, ValueError):
+            return {}
+        is_alike = self.order.previous and old.get("base") == self._base_name()
+        return old if is_alike and self.kind != "conda" else {}
+
     def _base_name(self) -> str:
         versions = {name: package.version for name, package in self.base.items()}
-        sources = [
-            self.options.get(name) for name in ("index-url", "extra-index-url", "find-links")
-        ]
-        python = "" if self.layer == "conda" else [sys.executable, self.folders]
-        return _digest(
-            self.order.base_mark, sys.version, platform.machine(), python, versions, sources
-        )
+        indexes = [self.options.get(x) for x in ("index-url", "extra-index-url", "find-links")]
+        place = "" if self.kind == "conda" else [sys.executable, self.folders]
+        python = [sys.version, platform.machine(), place]
+        return _digest(self.order.base_mark, python, versions, indexes)
 
-    def _describe(self, resolved: Resolution, site: Path, warnings: list[str]) -> None:
+    def _describe(self, resolved: Resolution, site: Path, facts: dict[str, Any]) -> None:
+        """Write the manifest and the lock. `facts` are about all that `site` adds to."""
         added = [without_credentials(line) for line in resolved.added]
-        packages = {name: [package.version, self.layer] for name, package in self.base.items()}
+        packages = facts["packages"]
         for name, package in bases.survey([str(site)]).items():
             if packages.get(name, [""])[0] != package.version:
                 packages[name] = [package.version, "project"]
-        torch = (Path(folder, "torch/version.py") for folder in (site, *self.folders))
-        asking = [str(self.prefix / "bin/python"), "-I", "-c", _LIST_MODULES]
-        module_files = os.environ.get("_LMFILES_", "").split(":") if self.layer == "module" else []
+        torch = (Path(folder, "torch/version.py") for folder in (str(site), *self.folders))
+        module_files = os.environ.get("_LMFILES_", "").split(":") if self.kind == "module" else []
+        on_host = [sys.executable, *self.folders, *filter(None, module_files)]
         manifest = {
+            **facts,
             "format": FORMAT,
             "python": platform.python_version(),
+            "kind": self.kind,
             "base": self._base_name(),
             "added": added,
-            "packages": packages,
-            "modules": os.fsdecode(subprocess.check_output(asking)).split(),
-            "torch": next((path.read_text() for path in torch if path.is_file()), ""),
+            "editable": self.order.editable,
+            "torch": facts.get("torch") or next((x.read_text() for x in torch if x.is_file()), ""),
             "loaded": os.environ.get("LOADEDMODULES", "").split(":"),
-            "rests_on": [sys.executable, *self.folders, *filter(None, module_files)]
-            if self.layer in ("", "module")
-            else [],
-            "warnings": [*warnings, *self._unlocked(packages)],
+            "rests_on": on_host if self.kind in ("", "module") else [],
+            "warnings": [*self.warnings, *self._unlocked(packages)],
         }
         (self.work / "manifest.json").write_text(json.dumps(manifest))
         lock = [f"# Python {platform.python_version()} on {platform.machine()}", *added]
-        lock += [f"# From the {self.layer}: {pin}" for pin in resolved.kept]
-        for record in sorted(self.prefix.glob("conda-meta/*.json")):
-            lock.append(f"# Conda package: {record.stem}")
+        lock += [f"# From the {self.kind}: {pin}" for pin in resolved.kept]
+        lock += [f"# Conda: {x.stem}" for x in sorted(self.prefix.glob("conda-meta/*.json"))]
         listed(self.work / "lock.txt", lock)
 
     def _unlocked(self, packages: dict[str, list[str]]) -> list[str]:
-        changed = [
-            f"{canonical(pin)} {have[0]}"
-            for pin in filter(is_pin, self.order.locked)
-            for have in [packages.get(canonical(pin))]
-            if have and have[0].partition("+")[0] != pin.split("==")[1].split()[0].partition("+")[0]
-        ]
-        return [f"To keep the base, these differ from uv.lock: {', '.join(changed)}."] * bool(
-            changed
+        pins = [pin.split()[0] for pin in self.order.locked if is_pin(pin)]
+        locked = {(canonical(pin), pin.partition("==")[2].partition("+")[0]) for pin in pins}
+        changed = ", ".join(
+            f"{name} {packages[name][0]}"
+            for name in sorted(packages.keys() & dict(locked).keys())
+            if (name, packages[name][0].partition("+")[0]) not in locked
         )
+        return [f"To keep the base, these differ from uv.lock: {changed}."] if changed else []
 
 
 def _digest(*parts: object) -> str:
     text = without_credentials(json.dumps([FORMAT, parts], sort_keys=True))
     return hashlib.sha256(text.encode()).hexdigest()[:20]
-
-
-def _say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
 
 
 def main(step: str, *arguments: str) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from typing import Mapping
+from collections.abc import Mapping
 
 HOST_CONFIG = "ALIGHT_HOST_PIP_CONFIG"
 """The text of the host's files, for a build inside a container."""

@@ -37,11 +37,12 @@ begin() {
     # Caches hold as many files as the environment, and must not count against a quota.
     export UV_CACHE_DIR=$work/uv CONDA_PKGS_DIRS=$work/conda TMPDIR=$work
     export {APPTAINER,SINGULARITY}_{TMPDIR,CACHEDIR}="$work"
+    [[ ! ${VIRTUAL_ENV-} ]] || PATH=${PATH//"$VIRTUAL_ENV/bin:"/}
     unset VIRTUAL_ENV PYTHONHOME PYTHONPYCACHEPREFIX PYTHONOPTIMIZE SOURCE_DATE_EPOCH UV_PYTHON
     unset UV_COMPILE_BYTECODE UV_LINK_MODE
 }
 
-# Each of the next functions sets $layer and $python, the command that starts the base's Python.
+# Each of the next functions sets $kind and $python, the command that starts the base's Python.
 
 from_image() {
     local bound=()
@@ -50,7 +51,7 @@ from_image() {
     [[ ! -d $work/root ]] || image=$work/root
     bind_paths "${binds[@]}" "$work" "$orders" "$uv"
     export ALIGHT_HOST_PIP_CONFIG=$(awk 1 /dev/null "${pip_files[@]}")
-    layer=image python=("$runtime" -q "$verb" "${bound[@]}" "$image" python3)
+    kind=image python=("$runtime" -q "$verb" "${bound[@]}" "$image" python3)
     attempt "The image has no python3 that works:" "Choose an image with Python 3.8 or later." \
         "${python[@]}" -c ''
 }
@@ -62,10 +63,10 @@ from_module() {
     (module unload "${modules[@]}" &>/dev/null; type -P python3 python; echo "${PYTHONPATH-}") >"$work/without"
     for name in python3 python; do
         python=("$(type -P $name)")
-        [[ $python ]] && ! grep -qxF "$python" "$work/without" && layer=module && return
+        [[ $python ]] && ! grep -qxF "$python" "$work/without" && kind=module && return
     done
     python=(python3)
-    [[ ${PYTHONPATH-} != "$(tail -n 1 "$work/without")" ]] && layer=module
+    [[ ${PYTHONPATH-} != "$(tail -n 1 "$work/without")" ]] && kind=module
 }
 
 find_conda() {
@@ -77,15 +78,17 @@ from_conda() {
         "Install micromamba, or add the site's conda module to the setting 'modules'."
     echo "Creating the conda environment with ${conda##*/}" >&2
     while ((${#prefix} < 200)); do prefix+=_; done # room for any other path to replace it
-    export {CONDA,MAMBA}_ALWAYS_YES=true CONDA_REGISTER_ENVS=false MAMBA_REGISTER_ENVS=false
+    export {CONDA,MAMBA}_ALWAYS_YES=true CONDA_REGISTER_ENVS=false
     attempt "${conda##*/} could not create the environment:" "Correct environment.yml." \
         "$conda" env create --quiet --prefix "$prefix" --file "$orders/environment.yml"
-    layer=conda python=("$prefix/bin/python" -E)
+    write mkdir -p "$prefix/etc/conda/activate.d"
+    write cp "$orders/variables.sh" "$prefix/etc/conda/activate.d/"
+    kind=conda python=("$prefix/bin/python" -E)
 }
 
 from_plain_python() {
     local find=("$uv" python find --system --no-project --no-python-downloads "$request")
-    layer=''
+    kind=''
     if ! "${find[@]}" &>/dev/null; then
         find_conda && from_conda && return
         echo "Downloading Python $request" >&2
@@ -105,7 +108,7 @@ find_base() {
 }
 
 builder() {
-    "${python[@]}" -s -B "$orders/run.py" "$1" "$orders" "$work" "$prefix" "$layer" || exit
+    "${python[@]}" -s -B "$orders/run.py" "$1" "$orders" "$work" "$prefix" "$kind" || exit
 }
 
 is_whole() {
@@ -114,32 +117,33 @@ is_whole() {
         read -r size <"$1/size" && (($(wc -c <"$files") == size))
 }
 
+write() { attempt "The environment could not be packed into $shelf:" "$NO_ROOM" "$@"; }
+
+# Pack folder $1 as, or onto the end of, the file $2.
+squash() {
+    local how=(-comp zstd -Xcompression-level 3)
+    "$packer" "$orders/run.py" "$work/trial" "${how[@]}" &>/dev/null || how=(-comp gzip -Xcompression-level 1)
+    write "$packer" "$1" "$2" "${how[@]}" -b 1M -no-progress -no-xattrs -no-duplicates -no-recovery \
+        -processors "$cores" -mem 256M
+    write "$unpacker" -s "$2"
+    write cp "$unpacker" "$draft/unsquashfs" # nodes often have fewer programs
+}
+
 pack() {
-    local packer unpacker stem=env failed="The environment could not be packed into $shelf:"
+    local stem=$draft/env
     echo "Packing" >&2
-    attempt "$failed" "$NO_ROOM" mkdir -m 700 "$draft"
-    if [[ $layer == conda ]]; then
-        stem=env.conda # which tells a node that it cannot be mounted
-        (cd "$prefix" && LC_ALL=C grep -rlFZ -- "$prefix" . >"$work/prefixed")
-        mv "$work/prefixed" "$prefix/.alight-prefixed" &&
-            echo "$prefix" >"$prefix/.alight-prefix" || die "$failed" "$NO_ROOM"
+    if [[ $kind == conda ]]; then
+        stem=$draft/env.conda # which tells a node that it has to be unpacked and moved
+        write bash -c 'cd "$0" && echo "$0" >../prefix && LC_ALL=C grep -rlFZ -- "$0" . >../prefixed &&
+            mv ../prefix .alight-prefix && mv ../prefixed .alight-prefixed' "$prefix"
     fi
-    if packer=$(tool mksquashfs) && unpacker=$(tool unsquashfs); then
-        local how=(-comp zstd -Xcompression-level 3)
-        "$packer" "$orders" "$work/trial" "${how[@]}" -e wheels uv &>/dev/null ||
-            how=(-comp gzip -Xcompression-level 1)
-        attempt "$failed" "$NO_ROOM" "$packer" "$prefix" "$draft/$stem.sqsh" "${how[@]}" \
-            -b 1M -no-progress -no-xattrs -no-duplicates -processors "$cores" -mem 256M
-        attempt "$failed" "$NO_ROOM" "$unpacker" -s "$draft/$stem.sqsh"
-        attempt "$failed" "$NO_ROOM" cp "$unpacker" "$draft/unsquashfs" # nodes often have less
+    if [[ $packer && $unpacker ]]; then
+        squash "$prefix" "$stem.sqsh"
     elif type -P zstd >/dev/null; then
-        attempt "$failed" "$NO_ROOM" bash -o pipefail -c 'tar -cC "$0" -f - . | zstd -q "$@"' \
-            "$prefix" -3 -T"$cores" -o "$draft/$stem.tar.zst"
+        write bash -o pipefail -c 'tar -cC "$0" -f - . | zstd -q "$@"' "$prefix" -3 -T"$cores" -o "$stem.tar.zst"
     else
-        attempt "$failed" "$NO_ROOM" tar -czC "$prefix" -f "$draft/$stem.tar.gz" .
+        write tar -czC "$prefix" -f "$stem.tar.gz" .
     fi
-    wc -c "$draft"/env.* | awk '{print $1; exit}' >"$work/size"
-    attempt "$failed" "$NO_ROOM" cp "$work"/{manifest.json,lock.txt,size} "$draft"
 }
 
 # Of two builds at once the first stays, as a job may be reading it. A purged one makes way.
@@ -153,7 +157,7 @@ publish() {
 }
 
 build() {
-    local seed file place=$work packed
+    local file='' place=$work packed=''
     if [[ ! $name ]] || ! is_whole "$shelf/$name"; then
         find_base
         builder resolve
@@ -163,12 +167,21 @@ build() {
         echo "reused $name"
         return
     fi
-    if read -r seed 2>/dev/null <"$work/seed" && is_whole "$seed"; then
-        packed=$seed # unpacking it is quicker than downloading and compiling again
-        for file in "$seed"/env.*; do by_unpack 2>/dev/null; done
+    packer=$(tool mksquashfs) unpacker=$(tool unsquashfs)
+    read -r packed 2>/dev/null <"$work/seed" && is_whole "$packed" && file=("$packed"/env.*)
+    [[ $file == *.sqsh && $packer && $unpacker ]] && builder extend
+    if [[ -d $work/extension ]]; then
+        write mkdir -m 700 "$draft"
+        write cp "$file" "$draft/env.sqsh"
+        squash "$work/extension" "$draft/env.sqsh"
+    else
+        [[ ! $file ]] || by_unpack 2>/dev/null # quicker than downloading and compiling again
+        builder install
+        write mkdir -m 700 "$draft"
+        pack
     fi
-    builder install
-    pack
+    wc -c "$draft"/env.* | awk '{print $1; exit}' >"$work/size"
+    write cp "$work"/{manifest.json,lock.txt,size} "$draft"
     publish "$shelf/$name"
     echo "built $name"
 }

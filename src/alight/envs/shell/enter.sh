@@ -1,5 +1,8 @@
 # Run a command inside the environment. It replaces this shell, so signals and status are its own.
 
+# Packages that were added to a packed environment have their commands in folders of their own.
+ADD_LAYERS='for bin in "$VIRTUAL_ENV"/layer-*/bin; do [ ! -d "$bin" ] || PATH=$bin:$PATH; done'
+
 activate() {
     export PATH=$1/bin:$PATH
     unset PYTHONHOME
@@ -31,6 +34,7 @@ enter() {
         [[ -x $prefix/bin/python ]] || die "The environment's Python does not exist on $HOSTNAME:" \
             "$(readlink -m "$prefix/bin/python"). Use one on a shared file system, or from a module."
         activate "$prefix"
+        [[ ! $packed ]] || eval "$ADD_LAYERS"
     fi
     exec "$@"
 }
@@ -38,5 +42,6 @@ enter() {
 case ${1-} in
     enter) shift && enter "$@" ;;
     keep) shift && keep "$@" ;;
-    *) tidy "${ALIGHT_NODE_TMP:?}" ;; # also the keeper's epilog, which Slurm runs even after SIGKILL
+    tidy) tidy "${ALIGHT_NODE_TMP:?}" ;;
+    *) after_keeper ;;
 esac

@@ -74,6 +74,7 @@ move_prefix() {
 ways() {
     local size
     size=$(($(wc -c <"$file") / 1024))
+    [[ ! ${ALIGHT_ENV_METHOD-} =~ ^(bind|mount|unpack)$ ]] || echo "$ALIGHT_ENV_METHOD"
     if in_memory || ((size * 8 > $(room "$place") || size / cores > 1000000)); then
         echo bind mount unpack
     else
@@ -106,7 +107,7 @@ prepare() {
         [[ -s $file ]] || die "The environment $packed is gone, perhaps purged." \
             "'alight retry' builds it again."
         cores=$(count_cores 16)
-        for way in ${ALIGHT_UNPACK:-$(ways)} fail; do "by_$way" && break; done
+        for way in $(ways) fail; do "by_$way" && break; done
         if [[ $way == unpack ]] && in_memory; then
             echo "alight: The environment was unpacked in ${place%/*} on $HOSTNAME, which is memory:" \
                 "$(du -sh "$place/env" | cut -f1)B counts towards the job's." >&2
@@ -162,5 +163,5 @@ contain() {
     fi
     [[ ! -d $place/root ]] || image=$place/root
     exec "$runtime" -q "${container[@]}" "${bound[@]}" "$image" \
-        sh -c 'export VIRTUAL_ENV="$0" PATH="$0/bin:$PATH"; exec "$@"' "$prefix" "$@"
+        sh -c 'export VIRTUAL_ENV="$0" PATH="$0/bin:$PATH"; '"$ADD_LAYERS"'; exec "$@"' "$prefix" "$@"
 }

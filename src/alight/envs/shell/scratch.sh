@@ -18,7 +18,7 @@ in_use() {
 # Create folder $1 and $2 inside it, for the user alone, and register there. Nodes are shared.
 claim() {
     [[ -d $1/$2 ]] || mkdir -p -m 700 "$1" "$1/$2" || die "Cannot create $1 on $HOSTNAME."
-    [[ -O $1 && ! -L $1 ]] || die "$1 on $HOSTNAME belongs to someone else."
+    [[ -O $1 && ! -L $1 ]] || die "$1 on $HOSTNAME belongs to someone else. Set TMPDIR to another folder."
     : >"$1/$2/pid.$$" || die "Cannot write in $1 on $HOSTNAME. Is its disk full?"
 }
 
@@ -68,4 +68,12 @@ keep() {
     fi
     while in_use "$own"; do sleep 0.1; done
     tidy "$ALIGHT_NODE_TMP"
+}
+
+# The keeper's epilog, which Slurm runs even after SIGKILL, and gives a few seconds.
+after_keeper() {
+    for _ in {1..20}; do
+        in_use "${ALIGHT_NODE_TMP:?}/.host-$HOSTNAME" || { tidy "$ALIGHT_NODE_TMP"; return 0; }
+        sleep 0.1
+    done
 }
