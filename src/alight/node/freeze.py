@@ -2,6 +2,7 @@
 
 Python's file functions are wrapped. A file that still equals its frozen copy is simply opened;
 the modules freeze_reads and freeze_writes are loaded only once one differs or is written.
+That can happen in the middle of an import, so they import nothing that Python has not loaded.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ import os
 import posix
 import sys
 
+from . import tell
 from .imports import after_import
 
 TYPE_CHECKING = False
@@ -21,13 +23,22 @@ if TYPE_CHECKING:
     from typing import Any
 
 INDEX_FORMAT = b"alight-code-1:"
-WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+_MOST_NAMED = 50
+_WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 
 real_open, real_stat, real_listdir = io.open, os.stat, os.listdir
 
 
 def stamp(status: os.stat_result) -> tuple[int, ...]:
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+class IgnoringOSError:
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: Any, error: Any, traceback: Any) -> bool:
+        return isinstance(error, OSError)
 
 
 class Snapshot:
@@ -86,6 +97,10 @@ class Snapshot:
     def entry(self, path: str) -> Any:
         folder, _, name = path.rpartition("/")
         return self.names_in(folder or "/").get(name)
+
+    def shown(self, path: str) -> str:
+        name = path[len(self.root) + 1 :] if path.startswith(f"{self.root}/") else path
+        return name if name.isprintable() else ascii(name)
 
     def submitted(self, path: str) -> bytes | None:
         """A frozen file's content, if that on disk is no longer the same."""
@@ -148,7 +163,7 @@ class _Open(_Wrapper):
 class _OpenDescriptor(_Wrapper):
     def __call__(self, path: Any, flags: int, *more: Any, **options: Any) -> Any:
         located = self.snapshot.locate(path, options.get("dir_fd"))
-        if located and flags & WRITE_FLAGS:
+        if located and flags & _WRITE_FLAGS:
             _writes().before_write(self.snapshot, located)
         elif (content := self.snapshot.serve(located)) is not None:
             return _reads().descriptor(content)
@@ -228,7 +243,7 @@ def install() -> None:
     for abilities in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks):
         abilities.update([wrapper for wrapper in wrappers if wrapper.real in abilities])
     _rebind_early_imports(wrappers)
-    _bypass_bytecode(snapshot)
+    _serve_imports(snapshot)
     after_import("subprocess", lambda module: _watch_commands(snapshot, module.Popen))
     if snapshot.serve(snapshot.locate(getattr(sys, "argv", [""])[0])) is not None:
         _reads().take_over_main()
@@ -248,7 +263,7 @@ def _rebind_early_imports(wrappers: list[Any]) -> None:
                     setattr(holder, key, wrapper)
 
 
-def _bypass_bytecode(snapshot: Snapshot) -> None:
+def _serve_imports(snapshot: Snapshot) -> None:
     """__pycache__ describes the live file, and only to the second, so it is not always right."""
     machinery = sys.modules["_frozen_importlib_external"]
     usual = machinery.SourceFileLoader.get_code
@@ -270,7 +285,12 @@ def _bypass_bytecode(snapshot: Snapshot) -> None:
             return loader.source_to_code(loader.get_data(loader.path), loader.path)
         return usual(loader, fullname)
 
+    def open_resource(loader: Any, name: str) -> Any:
+        return open(os.path.join(os.path.dirname(loader.path), name), "rb")
+
     machinery.SourceFileLoader.get_code = get_code
+    if hasattr(machinery.FileLoader, "open_resource"):  # up to 3.9; it bypasses `open`
+        machinery.FileLoader.open_resource = open_resource
 
 
 def _watch_commands(snapshot: Snapshot, popen: Any) -> None:
@@ -287,7 +307,25 @@ def _watch_commands(snapshot: Snapshot, popen: Any) -> None:
 
 def changed(run_folder: str) -> list[str]:
     """The frozen files that someone other than a job has edited or removed since submission."""
-    return _reads().changed(run_folder) if os.path.exists(f"{run_folder}/code.zip") else []
+    if not os.path.exists(f"{run_folder}/code.zip"):
+        return []
+    snapshot, found = Snapshot(run_folder), []
+    for folder in list(snapshot.index["folders"]):
+        for name, entry in snapshot.names_in(folder).items():
+            path = os.path.join(folder, name)
+            if entry is None or (os.path.exists(path) and stamp(real_stat(path)) == entry[2]):
+                continue
+            differs = entry[0] < 0 or snapshot.submitted(path) is not None
+            if differs and not _writes().is_written(snapshot, path):
+                found.append(snapshot.shown(path))
+    return sorted(found)
+
+
+def report(run_folder: str) -> None:
+    if names := changed(run_folder):
+        more = f" and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
+        tell(f"Changed since submission: {', '.join(names[:_MOST_NAMED])}{more}.")
+        tell("Python reads frozen files as they were submitted; other programs see the changes.")
 
 
 def frozen_command(run_folder: str, command: list[str]) -> list[str]:

@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import stat as modes
 import sys
-from typing import Any, Iterator
 
-from .freeze import Snapshot, real_listdir, real_open, real_stat, stamp
+from . import tell
+from .freeze import IgnoringOSError, Snapshot, real_listdir, real_open, real_stat
 from .freeze_writes import is_written
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 _LONGEST_ARGUMENT = 2**17 - 1
 _announced: set[str] = set()
-
-
-def _shown(snapshot: Snapshot, path: str) -> str:
-    return os.path.relpath(path, snapshot.root) if path.startswith(f"{snapshot.root}/") else path
 
 
 def announce(snapshot: Snapshot, path: str) -> None:
@@ -25,12 +24,10 @@ def announce(snapshot: Snapshot, path: str) -> None:
         return
     _announced.add(path)
     folder = f"{snapshot.run_folder}/served-{os.environ.get('ALIGHT_JOB', '')}"
-    with contextlib.suppress(OSError):
+    with IgnoringOSError():
         os.makedirs(folder, exist_ok=True)
         real_open(f"{folder}/{snapshot.entry(path)[0]}", "x").close()
-        name = _shown(snapshot, path)
-        name = name if name.isprintable() else ascii(name)
-        os.write(2, f"alight: {name} has changed; using it as it was submitted.\n".encode())
+        tell(f"{snapshot.shown(path)} has changed; using it as it was submitted.")
 
 
 def descriptor(content: bytes) -> int:
@@ -38,10 +35,9 @@ def descriptor(content: bytes) -> int:
     if hasattr(os, "memfd_create"):
         number = os.memfd_create("alight")
     else:
-        import tempfile
-
-        with tempfile.TemporaryFile() as nameless:
-            number = os.dup(nameless.fileno())
+        path = f"{os.environ.get('ALIGHT_NODE_TMP', '/tmp')}/alight-{os.urandom(8).hex()}"
+        number = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+        os.unlink(path)
     with real_open(number, "wb", closefd=False) as file:
         file.write(content)
         file.seek(0)
@@ -53,10 +49,11 @@ def stat(snapshot: Snapshot, path: str) -> os.stat_result | None:
     entry = snapshot.entry(path)
     if (entry and entry[0] < 0) or is_written(snapshot, path):
         return None
-    fields, extras = real_stat(snapshot.file).__reduce__()[1]
+    pickled: Any = real_stat(snapshot.file).__reduce__()
+    fields, extras = pickled[1]
     mode, size = (modes.S_IFREG | 0o644, entry[1]) if entry else (modes.S_IFDIR | 0o755, 0)
     inode = hash(path) & 0xFFFF_FFFF_FFFF
-    return os.stat_result((mode, inode, *fields[2:6], size, *fields[7:]), extras)  # type: ignore[call-arg]
+    return os.stat_result((mode, inode, *fields[2:6], size, *fields[7:]), extras)
 
 
 def listing(snapshot: Snapshot, real: Any, path: Any, folder: str) -> Any:
@@ -83,18 +80,18 @@ def listing(snapshot: Snapshot, real: Any, path: Any, folder: str) -> Any:
 
 
 def _holds(snapshot: Snapshot, path: str, contents: set[Any]) -> bool:
-    with contextlib.suppress(OSError):
+    with IgnoringOSError():
         if path.endswith(snapshot.endings) and real_stat(path).st_size in map(len, contents):
             with real_open(path, "rb") as file:
                 return file.read() in contents
     return False
 
 
-class _Scan(contextlib.AbstractContextManager):  # type: ignore[type-arg]
+class _Scan:
     def __init__(self, entries: list[Any]) -> None:
         self.entries = iter(entries)
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> _Scan:
         return self
 
     def __next__(self) -> Any:
@@ -103,7 +100,7 @@ class _Scan(contextlib.AbstractContextManager):  # type: ignore[type-arg]
     def close(self, *_: object) -> None:
         pass
 
-    __exit__ = close
+    __enter__, __exit__ = __iter__, close
 
 
 class _GoneEntry:
@@ -155,20 +152,6 @@ def take_over_main() -> None:
 
     sys.path_importer_cache[path] = run_main  # type: ignore[assignment]
     runpy._run_module_as_main = run_main  # type: ignore[attr-defined]
-
-
-def changed(run_folder: str) -> list[str]:
-    snapshot, found = Snapshot(run_folder), []
-    for folder in list(snapshot.index["folders"]):
-        for name, entry in snapshot.names_in(folder).items():
-            path = os.path.join(folder, name)
-            with contextlib.suppress(OSError):
-                if entry is None or stamp(real_stat(path)) == entry[2]:
-                    continue
-            differs = entry[0] < 0 or snapshot.submitted(path) is not None
-            if differs and not is_written(snapshot, path):
-                found.append(_shown(snapshot, path))
-    return sorted(found)
 
 
 def frozen_command(snapshot: Snapshot, command: list[str]) -> list[str]:

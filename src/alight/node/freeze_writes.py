@@ -6,19 +6,17 @@ nodes and attempts. Those that all runs share count for files that may be result
 
 from __future__ import annotations
 
-import contextlib
-import hashlib
 import os
-import re
-from typing import TYPE_CHECKING, Any
 
-from .freeze import real_listdir, real_open, real_stat
+from .freeze import IgnoringOSError, Snapshot, real_listdir, real_open, real_stat
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .freeze import Snapshot
+    from typing import Any
 
 # A job that rewrites more files than this is converting a data set.
 _MOST_SHARED = 200
+_PRIME = 10**30 + 57
 _noted: set[str] = set()
 _shared: set[str] = set()
 
@@ -32,7 +30,7 @@ _WRITERS = (
 
 
 def _mark(path: str) -> str:
-    return hashlib.sha256(os.fsencode(path)).hexdigest()[:24]
+    return format(int.from_bytes(os.fsencode(path), "big") % _PRIME, "x")
 
 
 def _touch(folder: str, path: str) -> None:
@@ -55,7 +53,7 @@ def note(snapshot: Snapshot, path: str) -> None:
         _noted.add(path)
     may_be_frozen_elsewhere = path.startswith(f"{snapshot.root}/") and not path.endswith(".py")
     if may_be_frozen_elsewhere and (path in _shared or len(_shared) < _MOST_SHARED):
-        with contextlib.suppress(OSError):
+        with IgnoringOSError():
             real_stat(path)
             _touch(snapshot.index["shared_marks"], path)
             _shared.add(path)
@@ -69,22 +67,23 @@ def before_write(snapshot: Snapshot, path: str) -> None:
         missing.append(folder)
         folder = os.path.dirname(folder)
     for folder in reversed(missing):
-        with contextlib.suppress(FileExistsError):
+        with IgnoringOSError():
             os.mkdir(folder)
 
 
 def before_command(snapshot: Snapshot, command: Any, cwd: Any) -> None:
     """Other programs write unseen, but a command line often says what they will write."""
     words = command if isinstance(command, (list, tuple)) else [command]
-    with contextlib.suppress(TypeError):
-        for name in named_as_written(" ".join(map(os.fsdecode, words))):
-            path = snapshot.locate(os.path.join(os.fsdecode(cwd or ""), name))
-            if path:
-                note(snapshot, path)
+    texts = (os.fsdecode(word) for word in words if isinstance(word, (str, bytes, os.PathLike)))
+    for name in named_as_written(" ".join(texts)):
+        if path := snapshot.locate(os.path.join(os.fsdecode(cwd or ""), name)):
+            note(snapshot, path)
 
 
 def named_as_written(shell: str) -> list[str]:
     """The words that some shell text redirects to, edits in place, copies over or removes."""
+    import re
+
     shell = re.sub(r"(?m)^\s*#.*", "", shell.replace("\\\n", " "))
     found = (text for pattern in _WRITERS for text in re.findall(pattern, shell, re.MULTILINE))
     unquoted = (re.sub(r"""(["'])[^"']*[;|&][^"']*\1""", "", text) for text in found)

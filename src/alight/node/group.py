@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 import sys
 
+from . import tell
 from .imports import after_import
 
 TYPE_CHECKING = False
@@ -31,7 +32,8 @@ def _number(variable: str, default: int = 0) -> int:
 
 def _stop(evidence: str, fix: str) -> NoReturn:
     sys.stdout.flush()
-    os.write(2, f"alight: {evidence}\nalight: {fix}\n".encode())
+    tell(evidence)
+    tell(fix)
     os._exit(1)
 
 
@@ -113,7 +115,7 @@ def _let_accelerate_use_cpus(_: Any) -> None:
     if "ACCELERATE_USE_CPU" not in os.environ and not any(x and x.device_count() for x in kinds):
         os.environ["ACCELERATE_USE_CPU"] = "true"
         if not _number("RANK"):
-            os.write(2, b"alight: torch finds no GPU, so the ranks train together on CPUs.\n")
+            tell("torch finds no GPU, so the ranks train together on CPUs.")
 
 
 def _describe_tensorflow_cluster(_: Any) -> None:

@@ -33,7 +33,7 @@ class Archive:
 
     def finish(self, index: dict[str, object]) -> None:
         """The zip's closing comment says where the index lies."""
-        packed = marshal.dumps(index, 4)  # type: ignore[arg-type]
+        packed = marshal.dumps(index, 4)
         comment = b"%b%010d%010d" % (INDEX_FORMAT, self.add(".alight-index", packed), len(packed))
         directory, count = b"".join(self.directory), len(self.directory)
         end = struct.pack("<4H2IH", 0, 0, count, count, len(directory), self.size, len(comment))

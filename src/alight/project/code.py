@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from alight.errors import Finding, Refusal, UsageError, did_you_mean
+from alight.errors import Finding, Refusal, Severity, UsageError, did_you_mean
 from alight.project.command import SHELLS, Command, parse_command
 from alight.project.layers import Project
 from alight.project.modules import (
@@ -194,5 +194,5 @@ def _syntax_finding(module: Module, code: Code) -> Finding | None:
         fix = "Make sure that the job's is, with the setting `python`."
         return Finding("newer-syntax", "note", message, fix, file, problem.line)
     message = f"{file}, line {problem.line}, is not valid Python: {problem.message}."
-    severity = "error" if module.is_certain else "warning"
-    return Finding("syntax-error", severity, message, "Correct that line.", file, problem.line)  # type: ignore[arg-type]
+    severity: Severity = "error" if module.is_certain else "warning"
+    return Finding("syntax-error", severity, message, "Correct that line.", file, problem.line)

@@ -3,8 +3,10 @@
 import os
 import re
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
+
+from msgspec import Struct
 
 # Tools' own folders. Environments under other names are known by what they hold.
 NEVER_ENTERED = frozenset(
@@ -17,6 +19,7 @@ _SECRET_NAMES = frozenset(
     ".env .envrc .netrc _netrc .pgpass .pypirc .npmrc .git-credentials .s3cfg .boto .ssh .aws "  # noqa: SIM905
     ".azure .gnupg .kaggle .kube .comet.config kaggle.json rclone.conf stored_tokens".split()
 )
+_SECRET_FOLDERS = (".ssh", ".aws", ".gnupg", ".kaggle", "credentials", "secrets")
 _SECRET_STARTS = (".env.", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519")
 _SECRET_SUFFIXES = (".env", ".pem", ".key", ".p12", ".pfx", ".ppk", ".jks", ".keytab", ".kdbx")
 _SECRET_HINTS = ("secret", "credential", "passw", "token", "key", "account")
@@ -28,9 +31,11 @@ _SECRET_STEM = (
 _SECRET_HOLDERS = ("", ".txt", ".json", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".conf", ".sh")
 
 
-def looks_secret(name: str) -> bool:
-    """By a file's or folder's name: true of `.env` and `hf_token.txt`, not of `tokenizer.json`."""
-    name = name.lower()
+def looks_secret(path: str | Path) -> bool:
+    """By name alone: true of `.env`, `.ssh/config` and `hf_token.txt`, not of `tokenizer.json`."""
+    *folders, name = os.fspath(path).lower().split("/")
+    if folders and folders[-1] in _SECRET_FOLDERS and not name.endswith(".py"):
+        return True
     if name.endswith((".example", ".sample", ".template", ".pub")):
         return False
     if name in _SECRET_NAMES or name.startswith(_SECRET_STARTS) or name.endswith(_SECRET_SUFFIXES):
@@ -47,13 +52,41 @@ def is_environment(folder: str) -> bool:
     return any(os.path.exists(f"{folder}/{mark}") for mark in ENVIRONMENT_MARKS)
 
 
+class _Rule(Struct, frozen=True):
+    """One line of a .gitignore."""
+
+    parts: tuple[str, ...]
+    plain: tuple[str, ...]
+    """The text between its wildcards. Checking that first spares compiling most patterns."""
+    is_exception: bool
+    only_folders: bool
+
+
+def _rule(line: str) -> _Rule:
+    line = line.rstrip(" ") + " " * line.rstrip(" ").endswith("\\")
+    pattern = line.removeprefix("!").removesuffix("/")
+    plain = tuple(re.split(r"\[.*\]|[*?/\\]", pattern))
+    pattern = pattern.removeprefix("/") if "/" in pattern else f"**/{pattern}"
+    if "\\" in pattern:
+        pattern = re.sub(r"\\([*?[])|\\(.)", lambda m: m[2] or f"[{m[1]}]", pattern)
+    parts = tuple(pattern.replace("[^", "[!").split("/"))
+    return _Rule(parts, plain, line.startswith("!"), line.endswith("/"))
+
+
+def _matches(parts: tuple[str, ...], names: list[str]) -> bool:
+    if not parts or not names:
+        return not parts and not names
+    if parts[0] == "**":
+        return len(parts) == 1 or any(_matches(parts[1:], names[i:]) for i in range(len(names)))
+    return fnmatchcase(names[0], parts[0]) and _matches(parts[1:], names[1:])
+
+
 class Ignores:
     """A project's .gitignore files, nested ones included. It need not be a git repository."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
-        self._rules: dict[str, list[tuple[list[str], str]]] = {}
-        self._patterns: dict[str, Any] = {}
+        self._rules: dict[str, list[_Rule]] = {}
         self._folders: dict[str, bool] = {"": False}
 
     def covers(self, path: str, *, is_folder: bool = False) -> bool:
@@ -64,45 +97,26 @@ class Ignores:
         if self._folders[parent]:
             return True
         while True:
-            below = path[len(parent) :].lstrip("/") + "/" * is_folder
-            for pieces, line in self._read(parent):
-                if all(piece in below for piece in pieces) and self._matches(line, below):
-                    return not line.startswith("!")
+            below = path[len(parent) :].lstrip("/")
+            for rule in self._read(parent):
+                may_match = is_folder >= rule.only_folders and all(x in below for x in rule.plain)
+                if may_match and _matches(rule.parts, below.split("/")):
+                    return not rule.is_exception
             if not parent:
                 return False
             parent = os.path.dirname(parent)
 
-    def _read(self, folder: str) -> list[tuple[list[str], str]]:
-        """The last rule first, each with the plain text in it: few then need compiling."""
+    def _read(self, folder: str) -> list[_Rule]:
+        """The last rule first."""
         if folder not in self._rules:
             lines = []
             for name in (".gitignore",) if folder else (".git/info/exclude", ".gitignore"):
                 file = os.path.join(self.root, folder, name)
-                if os.path.isfile(file):
+                if os.path.isfile(file) and os.access(file, os.R_OK):
                     lines += Path(file).read_text("utf-8-sig", "surrogateescape").splitlines()
-            self._rules[folder] = [
-                (re.split(r"\[.*\]|[*?/\\]", line.lstrip("!").rstrip()), line)
-                for line in reversed(lines)
-                if line.strip() and not line.startswith("#")
-            ]
+            rules = (_rule(line) for line in reversed(lines) if line.strip() and line[0] != "#")
+            self._rules[folder] = list(rules)
         return self._rules[folder]
-
-    def _matches(self, line: str, path: str) -> bool:
-        if line not in self._patterns:
-            from pathspec import GitIgnoreSpec
-
-            try:
-                self._patterns[line] = GitIgnoreSpec.from_lines([line]).patterns[0].regex
-            except (ValueError, re.error):  # git skips a line that makes no sense
-                self._patterns[line] = None
-        regex, name = self._patterns[line], path.rstrip("/")
-        if regex is None or not (regex.search(name) or (line.rstrip()[-1] == "/" and name != path)):
-            return False
-        # The expression also matches what lies in a matching folder, which `covers` has settled.
-        parent = os.path.dirname(name)
-        if "*" not in line and parent and regex.search(f"{parent}/"):
-            return line.strip("!/ ").rpartition("/")[2] == os.path.basename(name)
-        return regex.search(path) is not None
 
 
 def project_files(root: Path, secrets: list[str] | None = None) -> Iterator[str]:

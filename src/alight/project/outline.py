@@ -31,6 +31,7 @@ class Use(Struct, frozen=True, array_like=True):
     is_conditional: bool = False
     keywords: dict[str, Constant] = {}
     """Of a call. None stands for whatever is not a literal; `**` is a keyword too."""
+    is_call: bool = False
 
 
 class Problem(Struct, frozen=True, array_like=True):

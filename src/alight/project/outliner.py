@@ -129,8 +129,8 @@ class _Reader:
             call = parent if isinstance(parent, ast.Call) and parent.func is node else None
             for name in self._full_names(node, call is not None):
                 for found, keywords in self._meanings(name, parent, call):
-                    use = Use(found, node.lineno, owner, is_conditional, keywords)
-                    uses.setdefault((found, owner, node.lineno if keywords else 0), use)
+                    use = Use(found, node.lineno, owner, is_conditional, keywords, bool(call))
+                    uses.setdefault((found, owner, node.lineno if keywords else -bool(call)), use)
         names = {name for name, _, _ in uses}
         unused = tuple(
             use

@@ -102,7 +102,7 @@ def _write(archive: Archive, files: dict[str, bool], root: str) -> list[Finding]
     findings = []
     for path, is_firm in files.items():
         folder, name = os.path.split(path)
-        if looks_secret(name) or not (found := _read(path, is_firm)):
+        if looks_secret(path) or not (found := _read(path, is_firm)):
             continue
         status, content = found
         shown = path.removeprefix(f"{root}/")

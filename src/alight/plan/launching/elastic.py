@@ -80,7 +80,7 @@ def accelerate(request: Request) -> Launch:
         'exec python -m accelerate.commands.launch --machine_rank "$NODE_RANK"'
         ' --main_process_ip "$MASTER_ADDR" --main_process_port "$MASTER_PORT" "$@"'
     )
-    shape = ("--num_machines", str(request.nodes), "--num_processes", str(processes))
+    shape: Words = ("--num_machines", str(request.nodes), "--num_processes", str(processes))
     shape += ("--rdzv_backend", "static", "--gpu_ids", "all")
     shape += ("--config_file", named or str(file)) if file else ()
     return _launch(request, on_node(line, *shape, *options, *script), workers, variables)

@@ -73,7 +73,7 @@ def group_findings(request: Request, workers: int) -> Iterator[Finding]:
     if request.settings.launcher == "ranks" or nodes * workers == 1:
         return
     if not any(sign.use.name.endswith("[]") for sign in signs.variables):
-        calls = [sign for sign in signs.of("lightning", "fabric") if sign.use.keywords]
+        calls = [sign for sign in signs.of("lightning", "fabric") if sign.use.is_call]
         if all(conflicts := [_lightning_conflict(sign, nodes, workers) for sign in calls]):
             yield from filter(None, conflicts[:1])
     for sign in signs.of("torch"):

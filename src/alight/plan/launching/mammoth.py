@@ -20,10 +20,10 @@ def mammoth(request: Request) -> Launch:
         raise refuse("launcher-config", "Mammoth is given no configuration.", "Add --config FILE.")
     devices, findings = request.allocation.devices_per_node, []
     if "{" not in name:  # a sweep names the file later
-        config = read_config(request.code.project.cwd / name) | _overrides(words)
+        config = read_config(request.code.project.cwd / name) | config_overrides(words)
         findings = [
             Finding("launcher-mismatch", "error", f"{name}: {message}", fix, name)
-            for message, fix in _conflicts(config, request.nodes, devices)
+            for message, fix in config_conflicts(config, request.nodes, devices)
         ]
     line = (
         'exec "$@" --node_rank "$NODE_RANK" --master_ip "$MASTER_ADDR" --master_port "$MASTER_PORT"'
@@ -36,7 +36,7 @@ def mammoth(request: Request) -> Launch:
     )
 
 
-def _overrides(words: Words) -> dict[str, Any]:
+def config_overrides(words: Words) -> dict[str, Any]:
     """Options on the command line win over the file."""
     pieces = [piece for word in words for piece in word.split("=", 1)]
     found: dict[str, Any] = {}
@@ -48,7 +48,7 @@ def _overrides(words: Words) -> dict[str, Any]:
     return found
 
 
-def _conflicts(config: dict[str, Any], nodes: int, devices: int) -> Iterator[tuple[str, str]]:
+def config_conflicts(config: dict[str, Any], nodes: int, devices: int) -> Iterator[tuple[str, str]]:
     has = f"the job has {count(nodes, 'node')} with {count(devices, 'GPU')} each"
     if nodes > 1 and not devices:
         yield "without GPUs, Mammoth trains on one node only.", "Ask for GPUs, or for one node."

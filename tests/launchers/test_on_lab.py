@@ -1,0 +1,154 @@
+"""Unchanged scripts of each framework and launcher, on two nodes of the lab, on CPUs."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from tests.support.stacks import ML, SHELF, TORCH, stack
+
+SCRIPTS = Path(__file__).with_name("scripts")
+OPEN_MPI = SHELF / "openmpi"
+TWO_NODES = ("-N2", "-c1", "-t10")
+heavy = pytest.mark.heavy
+
+
+def finish(workspace, script, environment, *words, **options):
+    workspace.write("train.py", (SCRIPTS / f"{script}.py").read_bytes())
+    return workspace.finish("--env", environment, *words, **options)["log"]
+
+
+def assert_one_group(log, size):
+    """Each script prints its rank, the size of its group and a value that needs all the ranks."""
+    lines = re.findall(r"rank (\d+) of (\d+) has (-?[\d.]+)", log)
+    assert sorted(int(rank) for rank, _, _ in lines) == list(range(size)), log
+    assert {(int(total), value) for _, total, value in lines} == {(size, lines[0][2])}, log
+
+
+@pytest.mark.parametrize(
+    ("words", "size"),
+    [
+        ("--launcher torchrun --ranks-per-node 2 train.py", 4),
+        pytest.param("torchrun --standalone --nproc_per_node 1 train.py", 2, marks=heavy),
+        pytest.param("bash run.sh", 2, marks=heavy),
+    ],
+)
+def test_torchrun(cluster, words, size):
+    cluster.write("run.sh", "torchrun train.py\n")
+    assert_one_group(finish(cluster, "ddp", stack(*TORCH), *TWO_NODES, *words.split()), size)
+
+
+@pytest.mark.parametrize(
+    ("script", "words"),
+    [
+        ("with_accelerate", "train.py"),
+        ("with_lightning", "train.py"),
+        pytest.param("with_accelerate", "--launcher accelerate train.py", marks=heavy),
+        pytest.param("with_accelerate", "--gpus-per-node 1 train.py", marks=heavy),
+        pytest.param("with_trainer", "train.py", marks=heavy),
+        pytest.param("with_fabric", "train.py", marks=heavy),
+        pytest.param("with_lightning", "--launcher torchrun train.py", marks=heavy),
+    ],
+)
+def test_torch_frameworks(cluster, script, words):
+    log = finish(cluster, script, stack(*ML), *TWO_NODES, *words.split())
+    assert_one_group(log, 2)
+    assert "auto-requeueing" not in log
+
+
+def test_accelerate_launch_applies_the_users_config(cluster):
+    config = """
+        compute_environment: LOCAL_MACHINE
+        distributed_type: MULTI_GPU
+        mixed_precision: bf16
+        num_machines: 1
+        num_processes: 8
+    """
+    cluster.write("mine.yaml", config)
+    command = ("accelerate", "launch", "--config_file", "mine.yaml", "train.py")
+    log = finish(cluster, "with_accelerate", stack(*ML), *TWO_NODES, *command)
+    assert_one_group(log, 2)
+    assert log.count("precision bf16") == 2
+
+
+@heavy
+@pytest.mark.parametrize(
+    ("kind", "settings", "variable"),
+    [
+        ("FSDP", "fsdp_config: {fsdp_version: 2}", "ACCELERATE_USE_FSDP"),
+        ("DEEPSPEED", "deepspeed_config: {zero_stage: 2}", "ACCELERATE_USE_DEEPSPEED"),
+    ],
+)
+def test_accelerate_starts_sharded_configs_as_one_group(cluster, kind, settings, variable):
+    config = f"compute_environment: LOCAL_MACHINE\ndistributed_type: {kind}\n{settings}\n"
+    cluster.write("mine.yaml", config + "num_processes: 8\nmixed_precision: 'no'\n")
+    command = ("accelerate", "launch", "--config_file", "mine.yaml", "train.py", variable)
+    log = finish(cluster, "ddp", deepspeed_stack(), *TWO_NODES, *command)
+    assert_one_group(log, 2)
+    assert log.count(f"{variable}=true") == 2
+
+
+def deepspeed_stack():
+    return stack(*TORCH, "accelerate", "deepspeed", "setuptools")
+
+
+@heavy
+def test_deepspeed(cluster):
+    command = ("deepspeed", "train.py")
+    log = finish(cluster, "with_deepspeed", deepspeed_stack(), *TWO_NODES, *command)
+    assert_one_group(log, 2)
+
+
+@heavy
+@pytest.mark.parametrize("site", ["cluster", "local"])
+def test_jax(request, site):
+    shape = TWO_NODES if site == "cluster" else ("--ranks-per-node", "2")
+    log = finish(request.getfixturevalue(site), "with_jax", stack("jax"), *shape, "train.py")
+    assert_one_group(log, 2)
+
+
+@heavy
+def test_tensorflow(cluster):
+    log = finish(cluster, "with_tensorflow", stack("tensorflow-cpu"), *TWO_NODES, "train.py")
+    assert_one_group(log, 2)
+
+
+def mpi_library(name):
+    """Its environment, and the variables that its module would set."""
+    if name == "intel":
+        return stack("mpi4py", "impi-rt"), {"FI_PROVIDER": "tcp"}
+    if name == "mpich":
+        return stack("mpi4py"), {}
+    if not OPEN_MPI.exists():
+        pytest.skip("tests/setup/launch.sh installs Open MPI")
+    path = f"{OPEN_MPI}/bin:{{PATH}}"
+    return stack("mpi4py"), {"PATH": path, "LD_LIBRARY_PATH": f"{OPEN_MPI}/lib"}
+
+
+@pytest.mark.parametrize("launcher", ["auto", "mpirun"])
+@pytest.mark.parametrize("library", ["mpich", "openmpi", pytest.param("intel", marks=heavy)])
+def test_mpi(cluster, library, launcher):
+    environment, variables = mpi_library(library)
+    variables = {name: value.format(**cluster.variables) for name, value in variables.items()}
+    words = (*TWO_NODES, "--ranks-per-node", "2", "--launcher", launcher, "train.py")
+    log = finish(cluster, "with_mpi", environment, *words, env=variables)
+    assert_one_group(log, 4)
+    assert len(set(re.findall(r"on (node\d)", log))) == 2
+    assert {"mpich": "MPICH", "openmpi": "Open MPI", "intel": "Intel MPI"}[library] in log
+
+
+def test_mpi_on_this_machine(local):
+    log = finish(local, "with_mpi", stack("mpi4py"), "--ranks-per-node", "2", "train.py")
+    assert_one_group(log, 2)
+
+
+def test_mpi_ranks_that_do_not_find_each_other_are_stopped(cluster):
+    cluster.write("alight.toml", '[variables]\nSLURM_MPI_TYPE = "none"\n')
+    log = finish(cluster, "with_mpi", stack("mpi4py"), *TWO_NODES, "train.py", state="failed")
+    assert "MPI has 1 process instead of 2" in log and " has 1.0" not in log
+
+
+def test_lightning_on_one_device_of_two_ranks_is_stopped(cluster):
+    words = ("--ranks-per-node", "2", "-c1", "train.py", "1")
+    log = finish(cluster, "with_lightning", stack(*ML), *words, state="failed")
+    assert "Rank 1 is training on its own" in log
