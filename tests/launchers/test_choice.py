@@ -111,6 +111,17 @@ def test_a_sign_in_an_imported_module_counts_if_the_script_leads_to_it(plan):
     assert planned.name == "single" and "utils.py:4" in planned.findings[0].fix
 
 
+def test_an_evaluation_script_beside_distributed_training_stays_one_process(plan):
+    files = {
+        "lib/__init__.py": "from .fit import main as fit\nfrom .log import say\n__all__ = ['fit']",
+        "lib/fit.py": "import torch.distributed as d\ndef main(): d.init_process_group()",
+        "lib/log.py": "import os\ndef say(): os.getenv('RANK')\ndef get_rank(): os.getenv('RANK')",
+    }
+    assert plan("import lib\ndef main(): lib.say(); x.fit()\nmain()", files=files).name == "single"
+    for script in ("lib.fit()", "lib.log.get_rank()", "getattr(lib.fit, name)"):
+        assert plan(f"import lib\n{script}").name == "ranks"
+
+
 def test_no_sign_is_one_process(plan):
     planned = plan(line="train.py --lr 1", gpus=1)
     assert planned.command == ("python", "train.py", "--lr", "1")

@@ -20,7 +20,7 @@ from alight.project.modules import (
     follow,
     read_source,
 )
-from alight.project.outline import MAIN, Import, Use
+from alight.project.outline import Import
 
 _SCRIPT_IN_SHELL = r"""([^\s"'=;|&<>()]+\.py)\b"""
 
@@ -42,27 +42,6 @@ class Code(Struct, frozen=True):
         """A path as messages show it."""
         inside = path.is_relative_to(self.project.root)
         return os.path.relpath(path, self.project.cwd) if inside else str(path)
-
-    def uses(self) -> list[tuple[Module, Use, bool]]:
-        """Each use, and whether the entry leads to it. Functions are matched by name alone."""
-        mentions: dict[str, list[str]] = {}
-        for module in self.modules:
-            for owner, names in module.outline.mentions.items():
-                if owner != MAIN or module is self.modules[0]:
-                    mentions.setdefault(owner, []).append(names)
-        entry = self.modules[0].outline if self.modules else None
-        reached: set[str] = set()
-        waiting = {"", *entry.mentions} if entry else set()
-        waiting |= {use.name.rpartition(".")[2] for use in entry.unused} if entry else set()
-        while waiting:
-            reached |= waiting
-            lists = (names for owner in waiting for names in mentions.get(owner, ()))
-            waiting = set(" ".join(lists).split()) - reached
-        return [
-            (module, use, module.outline is entry or (use.owner in reached and use.owner != MAIN))
-            for module in self.modules
-            for use in module.outline.uses
-        ]
 
 
 def read_code(command: tuple[str, ...], project: Project) -> Code:

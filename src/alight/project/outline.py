@@ -44,8 +44,8 @@ class Outline(Struct, frozen=True, array_like=True):
     uses: tuple[Use, ...] = ()
     unused: tuple[Use, ...] = ()
     """Imported and never mentioned again."""
-    mentions: dict[str, str] = {}
-    """For each owner, the names in it, separated by spaces."""
+    mentions: dict[str, list[str]] = {}
+    """For each owner, the file's other functions and classes that it names."""
     path_hints: tuple[str, ...] = ()
     """The pieces of text in what it adds to `sys.path`."""
     error: Problem | None = None

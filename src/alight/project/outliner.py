@@ -61,6 +61,7 @@ class _Reader:
         self.hints: list[str] = []
         for statement in tree.body:
             if isinstance(statement, _DEFINITIONS):
+                self.mentions[statement.name].add(statement.name)
                 self._visit(statement, tree, statement.name, False)
                 if _is_registered(statement):
                     self.mentions[""].add(statement.name)
@@ -73,14 +74,12 @@ class _Reader:
     def _visit(self, node: ast.AST, parent: ast.AST, owner: str, is_conditional: bool) -> None:
         self.parents[node] = parent
         if isinstance(node, ast.Name | ast.Attribute):
-            self.mentions[owner].add(node.id if isinstance(node, ast.Name) else node.attr)
             if not isinstance(parent, ast.Attribute):
                 self.chains.append((node, parent, owner, is_conditional))
             if isinstance(node, ast.Name):
+                self.mentions[owner].add(node.id)
                 return
         elif isinstance(node, ast.Constant):
-            if isinstance(node.value, str) and node.value.isidentifier():
-                self.mentions[owner].add(node.value)
             return
         elif isinstance(node, ast.Import | ast.ImportFrom):
             self._note_import(node, owner, isinstance(parent, ast.Module))
@@ -110,8 +109,6 @@ class _Reader:
                 self.starred.append(module)
             use = Use(f"{module}.{alias.name}", node.lineno, owner)
             self.aliases[alias.asname or alias.name] = use
-            if alias.asname:
-                self.mentions[alias.asname].add(alias.name)
 
     def _full_names(self, node: ast.expr, is_called: bool) -> list[str]:
         suffix = ""
@@ -131,13 +128,13 @@ class _Reader:
                 for found, keywords in self._meanings(name, parent, call):
                     use = Use(found, node.lineno, owner, is_conditional, keywords, bool(call))
                     uses.setdefault((found, owner, node.lineno if keywords else -bool(call)), use)
-        names = {name for name, _, _ in uses}
-        unused = tuple(
-            use
-            for use in self.aliases.values()
-            if not any(f"{name}.".startswith(f"{use.name}.") for name in names)
-        )
-        mentions = {owner: " ".join(sorted(found)) for owner, found in self.mentions.items()}
+        used = {
+            name.rsplit(".", cut)[0] for name, _, _ in uses for cut in range(name.count(".") + 1)
+        }
+        unused = tuple(use for use in self.aliases.values() if use.name not in used)
+        mentions = {
+            owner: sorted(found & self.mentions.keys()) for owner, found in self.mentions.items()
+        }
         imports, hints = tuple(self.imports), tuple(self.hints)
         return Outline(imports, tuple(uses.values()), unused, mentions, hints, None, newer_syntax)
 

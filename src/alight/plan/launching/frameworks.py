@@ -52,8 +52,10 @@ def watch_variables(request: Request, workers: int) -> Iterator[Variable]:
     """Tells node/group.py what to set up, and which evidence of separate copies to look for."""
     signs = request.signs
     kinds = [sign.kind for sign in signs.of("tensorflow", "jax", "accelerate")]
-    picks_work = any(sign.use.name.endswith("[]") for sign in signs.variables)
-    if request.settings.launcher not in ("ranks", "per-node", "mpi", "mpirun") and not picks_work:
+    if (
+        request.settings.launcher not in ("ranks", "per-node", "mpi", "mpirun")
+        and not signs.picks_work
+    ):
         trainers = signs.of("lightning", "fabric", "accelerate")
         watch = ["trainer"] if trainers else ["optimizer"] if signs.of("torch") else []
     else:
@@ -72,7 +74,7 @@ def group_findings(request: Request, workers: int) -> Iterator[Finding]:
     signs, nodes = request.signs, request.nodes
     if request.settings.launcher == "ranks" or nodes * workers == 1:
         return
-    if not any(sign.use.name.endswith("[]") for sign in signs.variables):
+    if not signs.picks_work:
         calls = [sign for sign in signs.of("lightning", "fabric") if sign.use.is_call]
         if all(conflicts := [_lightning_conflict(sign, nodes, workers) for sign in calls]):
             yield from filter(None, conflicts[:1])

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from alight.project.code import Code
 from alight.project.outline import Use
+from alight.project.reach import reached_owners
 
 Kind = Literal[
     "mammoth", "spawn", "tensorflow", "lightning", "fabric", "accelerate", "mpi", "jax", "torch",
@@ -38,7 +39,8 @@ _SIGNS: tuple[tuple[Kind, str, str], ...] = (
     ("torch", "colossalai", "launch_from_torch launch_from_slurm"),
     ("torch", "mmengine*", "init_dist"),
     ("mpi", "mpi4py*", "*"),
-    ("rank", "", "$RANK $SLURM_PROCID"),
+    ("rank", "", "$RANK $SLURM_PROCID $LOCAL_RANK"),
+    ("rank", "alight.node", "rank local_rank"),
 )
 # In the entry script, importing one of these is a sign even if nothing of it is used there.
 _IMPORTS: dict[str, Kind] = {
@@ -49,12 +51,7 @@ _IMPORTS: dict[str, Kind] = {
     "pytorch_lightning": "lightning",
     "torch.distributed": "torch",
 }
-_PACKAGES = frozenset(
-    "mammoth torch accelerate detectron2 tensorflow lightning lightning_fabric "  # noqa: SIM905
-    "pytorch_lightning transformers sentence_transformers trl horovod jax deepspeed timm megatron "
-    "colossalai mmengine mpi4py $RANK $SLURM_PROCID".split()
-)
-_STARTS_WORKERS = ("torchrun", "torch.distributed.run", "accelerate launch")
+_LAST_PARTS = frozenset(word for _, _, lasts in _SIGNS for word in lasts.split())
 
 
 class Sign(Struct, frozen=True):
@@ -75,46 +72,70 @@ class Signs(Struct, frozen=True):
     """A sign in a function that the entry script does not seem to call."""
     variables: tuple[Sign, ...] = ()
     """Where the code sets an environment variable, or picks its work by one."""
+    picks_work: bool = False
+    """It chooses its share of the work by its rank, so it may need no group."""
 
     def of(self, *kinds: Kind) -> list[Sign]:
         return [sign for sign in self.found if sign.kind in kinds]
 
 
 def read_signs(code: Code) -> Signs:
-    ranked: list[tuple[int, Sign]] = []
+    rows: list[tuple[int, Sign]] = []
     variables: list[Sign] = []
     workers: list[Sign] = []
-    unreached = None
-    for module, use, is_reached in code.uses():
-        row = _row(use.name)
-        if row is not None and is_reached:
-            ranked.append((row, Sign(_SIGNS[row][0], use, code.name(module.path))))
-        elif row is not None:
-            unreached = unreached or Sign(_SIGNS[row][0], use, code.name(module.path))
-        elif is_reached and use.name.startswith("$") and use.name.endswith(("=", "[]")):
-            variables.append(Sign("rank", use, code.name(module.path)))
-        elif is_reached and any(
-            word in str(use.keywords.get("command")) for word in _STARTS_WORKERS
-        ):
-            ranked.append((0, Sign("spawn", use, code.name(module.path))))
-        elif is_reached and use.name.endswith(("multiprocessing.Process", "ing.get_context")):
-            workers.append(Sign("spawn", use, code.name(module.path)))
-    found = [sign for _, sign in sorted(ranked, key=lambda pair: pair[0])]
-    # Plain processes are the group's members only if the script also numbers them itself.
+    unreached: list[Sign] = []
+    knows_size = False
+    for module, owners in zip(code.modules, reached_owners(code.modules), strict=True):
+        for use in module.outline.uses:
+            name, is_reached = use.name, use.owner in owners
+            if (row := _row(name)) is not None:
+                sign = Sign(_SIGNS[row][0], use, code.name(module.path))
+                rows.append((row, sign)) if is_reached else unreached.append(sign)
+            elif not is_reached:
+                continue
+            elif name.startswith("$") and name.endswith(("=", "[]")):
+                variables.append(Sign("rank", use, code.name(module.path)))
+            elif name in ("$WORLD_SIZE", "$SLURM_NTASKS"):
+                knows_size = True
+            elif "command" in use.keywords and _starts_launcher(str(use.keywords["command"])):
+                rows.append((0, Sign("spawn", use, code.name(module.path))))
+            elif name.endswith(("multiprocessing.Process", "multiprocessing.get_context")):
+                workers.append(Sign("spawn", use, code.name(module.path)))
+    found = [sign for _, sign in sorted(rows, key=lambda pair: pair[0])]
     if workers and _numbers_its_own_ranks(found, variables):
         found.insert(0, workers[0])
-    if code.modules and not found:
-        entry = code.modules[0]
-        for use in entry.outline.unused:
-            row = _row(use.name)
-            if kind := _IMPORTS.get(use.name) if row is None else _SIGNS[row][0]:
-                found.append(Sign(kind, use, code.name(entry.path)))
-    return Signs(tuple(found), unreached, tuple(variables))
+    picks_work = any(sign.use.name.endswith("[]") for sign in variables)
+    if found and found[0].kind == "rank" and not (knows_size or picks_work):
+        # Shared helpers read the rank only to keep quiet, in scripts that know nothing of ranks.
+        unreached += found
+        found = [sign for sign in found if _is_for_entry(sign, code)]
+    found = found or _unused_imports(code)
+    return Signs(tuple(found), next(iter(unreached), None), tuple(variables), picks_work)
+
+
+def _starts_launcher(text: str) -> bool:
+    return any(word in text for word in ("torchrun", "torch.distributed.run", "accelerate launch"))
+
+
+def _is_for_entry(sign: Sign, code: Code) -> bool:
+    entry = code.modules[0]
+    names = (use.name.rpartition(".")[2] for use in entry.outline.uses)
+    wanted = (name for name in names if "rank" in name.lower() or "shard" in name.lower())
+    return sign.file == code.name(entry.path) or (sign.use.owner or "RANK") in wanted
+
+
+def _unused_imports(code: Code) -> list[Sign]:
+    signs = []
+    for use in code.modules[0].outline.unused if code.modules else ():
+        row = _row(use.name)
+        if kind := _IMPORTS.get(use.name) if row is None else _SIGNS[row][0]:
+            signs.append(Sign(kind, use, code.name(code.modules[0].path)))
+    return signs
 
 
 def _row(name: str) -> int | None:
-    if name.partition(".")[0] in _PACKAGES or name.endswith("init_process_group"):
-        before, _, last = name.rpartition(".")
+    before, _, last = name.rpartition(".")
+    if last in _LAST_PARTS or last.endswith("Trainer") or name.startswith("mpi4py."):
         for row, (_, prefix, lasts) in enumerate(_SIGNS):
             if _matches(before, prefix) and any(_matches(last, word) for word in lasts.split()):
                 return row
@@ -130,6 +151,7 @@ def _matches(text: str, pattern: str) -> bool:
 
 
 def _numbers_its_own_ranks(found: list[Sign], variables: list[Sign]) -> bool:
+    """Only then are plain `multiprocessing` workers the members of its group."""
     return {sign.kind for sign in found} == {"torch"} and any(
         "rank" in sign.use.keywords or sign.use.name == "$RANK=" for sign in found + variables
     )
