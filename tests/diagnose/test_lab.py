@@ -14,6 +14,7 @@ def python(code):
 
 
 FILL = "import time\ndata = b'x' * 400_000_000\ntime.sleep(5)"
+LISTEN_TWICE = "import socket as s\na = s.create_server(('', 0))\ns.create_server(a.getsockname())"
 IN_SMALL = "unshare -Urm bash -c 'mount -t tmpfs -o size=64k none {0} && {1}'"
 SCRIPTS = [
     ("none", "", python("import warnings\nwarnings.warn('old', FutureWarning)\nprint('done')")),
@@ -22,14 +23,14 @@ SCRIPTS = [
     ("host-oom", "--mem=100M", python(FILL)),
     ("missing-package", "", python("import no_such_package")),
     ("missing-package", "", "srun torchrun train.py"),
-    ("missing-module", "", "source /etc/profile\nmodule load no-such/1.0\n" + python("import nope")),
+    ("missing-module", "", ". /etc/profile\nmodule load no-such/1.0\n" + python("import nope")),
     ("missing-module", "--export=NONE", "unset -f module\nmodule load python\nexit 1"),
     ("bad-interpreter", "", r"printf '#!/bin/bash\r\ntrue\r\n' >dos; chmod +x dos; ./dos"),
     ("bad-interpreter", "", r"printf '\x7fELF\0\0' >alien; chmod +x alien; srun ./alien"),
-    ("open-files", "", python("import os, resource\nresource.setrlimit(7, (50, 50))\nwhile os.pipe(): pass")),
+    ("open-files", "", "ulimit -n 200\n" + python("import os\nwhile os.pipe(): pass")),
     ("disk-quota", "", IN_SMALL.format("/mnt", "head -c 1M /dev/zero >/mnt/checkpoint")),
     ("shared-memory", "", IN_SMALL.format("/dev/shm", "cp /bin/bash /dev/shm/batch")),
-    ("port-in-use", "", python("import socket as s\na = s.create_server(('', 0))\ns.create_server(a.getsockname())")),
+    ("port-in-use", "", python(LISTEN_TWICE)),
     ("cpu-binding", "", "srun --cpu-bind=mask_cpu:0x8000000000 true"),
     ("bad-request", "", "srun -N3 true"),
     ("bad-request", "", "sbatch --mem=900G --wrap true"),
@@ -80,7 +81,9 @@ def test_log_is_found_after_the_controller_forgets_the_job(cluster):
     wait_for(cluster, job)
     forgetful = cluster.write("bin/scontrol", "#!/bin/sh\nexit 1", mode=0o755).parent
     path = {"PATH": f"{forgetful}:{cluster.variables['PATH']}"}
-    until(lambda: "FAILED" in cluster.run("sacct", "-Xj", job).stdout)
+    until(
+        lambda: "my job|FAILED" in cluster.run("sacct", "-PXo", "jobname,state", "-j", job).stdout
+    )
     assert "KeyError" in cluster.json("why", job, status=1, env=path)["summary"]
 
 

@@ -1,6 +1,7 @@
 """Among all that went wrong in a log, pick the first real cause."""
 
 from bisect import bisect_right
+from itertools import takewhile
 
 from alight.diagnose.events import Event, Weight
 from alight.diagnose.faults.catalog import FAULTS
@@ -19,11 +20,11 @@ class Progress:
 
     def __init__(self, lines: list[Line], events: list[Event]) -> None:
         troubled = {event.line.number for event in events}
-        later = [line for line in lines[min(troubled) :] if line.number not in troubled]
-        self._steps = [line.number for line in later if line.shows_progress()]
-        self._finish = max((line.number for line in later if line.shows_finish()), default=-1)
-        self._restart = max((line.number for line in later if line.shows_restart()), default=-1)
-        self._saved = max((line.number for line in later if line.shows_result()), default=-1)
+        calm = [line for line in lines if line.number not in troubled]
+        self._steps = [line.number for line in calm if line.shows_progress()]
+        self._finish = max((line.number for line in calm if line.shows_finish()), default=-1)
+        self._restart = max((line.number for line in calm if line.shows_restart()), default=-1)
+        self._saved = max((line.number for line in calm if line.shows_result()), default=-1)
         self._verdict = max(
             (e.line.number for e in events if e.weight == Weight.VERDICT), default=-1
         )
@@ -32,12 +33,21 @@ class Progress:
     def steps_after(self, number: int) -> int:
         return len(self._steps) - bisect_right(self._steps, number)
 
+    def worked_before(self, event: Event) -> bool:
+        return event.weight == Weight.SYMPTOM and bisect_right(self._steps, event.line.number) >= 2
+
     def outlived(self, event: Event) -> bool:
         """Whether the job went on working. Dying ranks and buffers may add a few lines more."""
         number, traceback = event.line.number, event.traceback
         steps, finished = self.steps_after(number), self._finish > number
         if event.weight == Weight.WARNING or event.is_survivable:
             return steps > 0 or (finished and event.weight < Weight.ERROR)
+        # Clean-up code often logs a harmless exception after the work is done.
+        is_vague = (
+            traceback and not event.is_death and event.fault.cause in ("user-error", "unknown")
+        )
+        if is_vague and self._finish >= 0 and self._trouble == number:
+            return True
         restarted = self._restart > number and (
             self.steps_after(self._restart) > 0 or self._trouble > self._restart
         )
@@ -64,6 +74,9 @@ def choose(lines: list[Line], events: list[Event], first_task: int | None) -> Ev
         event.weight == Weight.ERROR and event.line.task == first_task for event in live
     ):
         live = [event for event in live if event.line.task in (first_task, None)]
+    if any(event.weight == Weight.VERDICT for event in live):
+        # Ranks that have trained together did meet; their launchers only lost touch at the end.
+        live = [e for e in live if e.fault.cause != "rendezvous" or not progress.worked_before(e)]
     final = _final(live)
     if final is None:
         return None
@@ -82,7 +95,9 @@ def _final(events: list[Event]) -> Event | None:
     before = [event for event in events if not stops or event.line.number < stops[0]]
     errors = [event for event in before if event.weight == Weight.ERROR]
     fatal = [event for event in errors if not event.is_survivable]
-    symptoms = [event for event in before if event.weight == Weight.SYMPTOM]
+    # Once srun ends a step, it kills the remaining ranks itself.
+    unprovoked = takewhile(lambda event: "cancelled at" not in event.line.folded, before)
+    symptoms = [event for event in unprovoked if event.weight == Weight.SYMPTOM]
     if verdict and verdict.fault.cause in ROOT_VERDICTS:
         fatal, symptoms = [event for event in fatal if event.fault.cause != "user-error"], []
     echoes = [event for event in events if event.weight == Weight.ECHO]

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from alight.diagnose.fault import Fault
 from alight.diagnose.faults.catalog import FAULTS, HARMLESS
-from alight.diagnose.faults.program import EXCEPTION
+from alight.diagnose.faults.program import EXCEPTION, SECONDARY
 from alight.diagnose.lines import Line
 from alight.diagnose.phrases import mentions, search
 from alight.diagnose.tracebacks import Traceback, find_tracebacks
@@ -62,6 +62,8 @@ def find_events(lines: list[Line]) -> list[Event]:
         details = [known[line.number] for line in traceback.details if line.number in known]
         if traceback.exceptions and not traceback.ignored:
             events.append(_judge(traceback, exceptions, details))
+        elif traceback.is_uncaught and not traceback.ignored:
+            events.append(Event(SECONDARY, Weight.ECHO, traceback.frames[-1]))  # It was cut short.
     return sorted([*events, *known.values()], key=lambda event: event.line.number)
 
 
@@ -116,4 +118,4 @@ def _judge(traceback: Traceback, exceptions: list[Event | None], details: list[E
     own = [line for line, event in zip(traceback.exceptions, exceptions, strict=True) if not event]
     line = (own or traceback.exceptions)[-1]
     weight = Weight.SYMPTOM if traceback.in_thread else Weight.ERROR
-    return Event(EXCEPTION, weight, line, line.text.strip()[:160], traceback=traceback)
+    return Event(EXCEPTION, weight, line, line.text[:160].strip(" .:"), traceback=traceback)

@@ -17,6 +17,8 @@ _LABELS = re.compile(
     r"""(?:
         \ {0,4}(?P<task>\d{1,5}):(?:\ |$)                     # srun --label
       | \[rank(?P<rank>\d+)\]:\ ?                             # PyTorch
+      | \ {2,9}[|+]\                                          # an exception group
+      | ERROR\ [\d-]{5}\ [\d:]{8}\ \S{1,60}\]\ ?              # vLLM
       | \[default\d+\]:                                       # torchrun --tee
       | \[(?:\d+,)?(?P<mpi>\d+)\](?:<std...>:|\ |$)           # mpirun
       | \((?:\w+(?:\ \w+)?\ )?pid=\d+[^)]{0,40}\)\ ?          # Ray, vLLM
@@ -33,7 +35,7 @@ _PROGRESS = re.compile(
     r"\b(?:epoch|step|steps|iter|iteration|batch|update|episode|fold|global_step)\W{0,4}\d"
     r"|(?:loss|\bacc|accuracy|reward|\bppl|\btop1|\bf1|score)\W{1,4}\d"
     r"|\b100%\||\b(?:saved|wrote|written|processed)\b(?! in )|\d (?:tokens|samples|images|img)/s"
-    r"|all distributed processes registered"
+    r"|all distributed processes registered|^loading extension module"
 )
 _NOT_PROGRESS = ("wandb:", "srun", "slurmstepd", "alight:", "+", " ", "\t")
 _FINISH = re.compile(

@@ -14,16 +14,17 @@ _OPTION = r"""(?:^|\s)(?:--{0}[= ]|-{1} ?)\s*(?:"([^"]+)"|'([^']+)'|(\S+))"""
 def output_files(job: str) -> list[Path]:
     """Its stdout and stderr, whether or not they exist. Empty if Slurm has forgotten the job."""
     shown = _ask("scontrol", "show", "job", job)
-    files = dict(re.findall(r"^ +Std(Out|Err)=(.+)$", shown.partition("\n\n")[0], re.MULTILINE))
-    if files and "%" not in "".join(files.values()):
-        return [Path(name) for name in dict.fromkeys([files.get("Out"), *files.values()]) if name]
+    streams = re.findall(r"^ +Std(Out|Err)=(.+)$", shown.partition("\n\n")[0], re.MULTILINE)
+    files = [name for _, name in sorted(streams, reverse=True)]
+    if files and "%" not in "".join(files):
+        return [*map(Path, dict.fromkeys(files))]
     row = _accounted(job, ",".join(_FIELDS)).split("|", len(_FIELDS) - 1)
     if len(row) < len(_FIELDS):
         return []
     facts = dict(zip(_FIELDS, row, strict=True))
     folder = Path(facts["WorkDir"])
     # Accounting holds the file names only from Slurm 24.05 on.
-    patterns = [*files.values()] or [*filter(None, _accounted(job, "StdOut,StdErr").split("|"))]
+    patterns = files or [*filter(None, _accounted(job, "StdOut,StdErr").split("|"))]
     patterns = patterns or _requested(job, folder)
     return [folder / expand(pattern, facts) for pattern in dict.fromkeys(patterns)]
 

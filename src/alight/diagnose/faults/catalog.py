@@ -22,4 +22,5 @@ HARMLESS = """
     error importing function definition | ^which: no | if you * out of memory | to avoid * oom
     may lead to out of memory | can cause out of memory | without cuda out of memory
     -smi: command not found | nvcc: command not found | seff: command not found
-    cannot change locale | cannot find name for | skipping batch"""
+    cannot change locale | cannot find name for | skipping batch | failed to shutdown the rendezvous
+    keep-alive heartbeat | # killed *-smi | [c10d] the server socket | trying another port"""

@@ -16,8 +16,7 @@ FAULTS = (
             uncorrectable hardware error | error*contained ecc | row remapping fail
             exception of type 'ecc | hardware error: * uncorrect""",
         symptoms="""
-            nvlink*fatal error | error_device_lost | device(s) is/are busy or unavailable
-            devices are busy or unavailable""",
+            nvlink*fatal error | error_device_lost""",
     ),
     Fault(
         "gpu-oom",
@@ -53,7 +52,8 @@ FAULTS = (
             ptx was compiled with an unsupported toolchain | unsupported_ptx_version
             unsupported .version | does not match dso version | unsatisfied condition: cuda>=
             compat_not_supported_on_device | api call is not supported in the installed cuda driver
-            requires a newer*driver | no compatible gpu driver | driver*is older than the ptxas""",
+            requires a newer*driver | no compatible gpu driver | ze_result_error_unsupported_version
+            driver*not compatible with*rocm | driver*is older than the ptxas""",
         warnings="was built for nvidia driver release",
         survivable=True,
         explains="no-gpu | unknown | time-limit | not implemented for 'half'",
@@ -92,6 +92,7 @@ FAULTS = (
             device_id * is out of range | invalid device index | visible_device_list' listed an
             local rank*is out of bounds | device must be an int in the range
             local_rank * is out of range | world size*larger than the number of available gpus""",
+        tracebacks="[*local_rank*]*indexerror: list",
         explains="no-gpu",
     ),
     Fault(
@@ -100,6 +101,7 @@ FAULTS = (
         "Call torch.cuda.set_device(int(os.environ['LOCAL_RANK'])) before any other GPU work, "
         "and start one rank per GPU.",
         errors="duplicate gpu detected | ranks are using the same gpu",
+        symptoms="device*are busy or unavailable",
     ),
     Fault(
         "no-gpu",
@@ -133,8 +135,9 @@ FAULTS = (
             can only be used on cuda devices | your setup doesn't support bf16/gpu
             cuda driver initialization failed | assertionerror: *cuda*available
             nvmlerror_librarynotfound | nvml shared library not found | cuda unavailable, invalid
-            driver is a stub library | error: *no xpu | error: *xpu*not available
-            error: *device count is zero | nvmlerror_drivernotloaded""",
+            driver is a stub library | no devices matching that specification
+            libcuda.so*file too short | error: *no amd gpu | error: *no rocm | error: *no xpu
+            error: *xpu*not available | error: *device count is zero | nvmlerror_drivernotloaded""",
         tracebacks="""
             assert torch.cuda.is_available()*assertionerror | device_count()*zerodivisionerror
             list_physical_devices(*indexerror | (gpus[0]*indexerror
@@ -151,9 +154,9 @@ FAULTS = (
             xpu device count is zero | could not find any nv files | nvidia driver was not detected
             cuda*available*: false$ | gpu available: false""",
         explains="""
-            not implemented for 'half' | no devices matching | could not satisfy*device
-            cannot assign a device | only supports nhwc | no opkernel was registered
-            expected a cuda device | must be a cuda tensor | error: *gpu""",
+            not implemented for 'half' | cannot assign a device | only supports nhwc
+            no opkernel was registered | expected a cuda device | must be a cuda tensor
+            error: *gpu""",
         lasting=True,
     ),
     Fault(

@@ -64,9 +64,10 @@ FAULTS = (
             no usable listening interface | can't find suitable provider | can't create providers
             failed to initialize atl | can not open network providers | can't init provider
             ofi poll failed | atl_ofi*fails | no ofi providers | cxil_map: write error
-            no active ports detected*abort | nccl warn net/ib : no | net/ib*unable to open
-            psm*can't open | could not find net with id | failed to initialize*fabric
-            no components were able to be opened in the pml | bootstrap : no""",
+            error configuring interconnect | no active ports detected*abort | nccl warn net/ib : no
+            net/ib*unable to open | psm*can't open | could not find net with id
+            failed to initialize*fabric | no components were able to be opened in the pml
+            bootstrap : no""",
         symptoms="""
             got completion*error | got completion*status= | ibv_wc_retry_exc_err
             transport retry count exceeded | socketstartconnect*failed | socketpollconnect*returned
@@ -111,6 +112,7 @@ FAULTS = (
             this thread has been waiting | termination timeout for*exceeded | collective*timed out
             retrieving nccluniqueid*timeout | dump signal*collective timeout
             nccl*timeout*aborting""",
+        explains="time-limit",
     ),
     Fault(
         "rendezvous",
@@ -125,8 +127,9 @@ FAULTS = (
             timed out waiting for * to join | barrier timed out | deadline_exceeded*register
             deadline_exceeded*coordinat | failed to connect to*coordinat | deadline_exceeded*connect
             connection to the c10d store has failed | pmix*fence*timeout | ssh: connect to host
-            host key verification failed | unable to connect to*master | failed to connect to gcs
-            ^alight: only # of # tasks""",
+            host key verification failed | ssh: could not resolve
+            unable to reliably start one or more daemons | unable to connect to*master
+            failed to connect to gcs | ^alight: only # of # tasks""",
         tracebacks="""
             _create_c10d_store*error | _create_tcp_store*error | next_rendezvous*error
             distributed.initialize*deadline_exceeded | distributed.initialize*unavailable
@@ -148,11 +151,12 @@ FAULTS = (
             error: *offline mode is enabled | error: *hf_hub_offline
             outgoing traffic has been disabled | urlopen error | httpsconnectionpool*max retries
             httpsconnectionpool*timed out | httpx*.connecterror | httpx*.connecttimeout
-            httpcore*.connect | could not resolve host | proxyerror | unable to resolve host address
-            failed to connect to * port 443 | condahttperror | url fetch failure
-            endpointconnectionerror | dial tcp*i/o timeout | dial tcp*unreachable
-            dial tcp*no such host | connect to host github.com | cannot connect to host *:443
-            requests.exceptions.connect | nameresolutionerror | newconnectionerror*establish
+            httpcore*.connect | could not resolve host: | proxyerror
+            unable to resolve host address | failed to connect to * port 443 | condahttperror
+            url fetch failure | endpointconnectionerror | dial tcp*i/o timeout
+            dial tcp*unreachable | dial tcp*no such host | connect to host github.com
+            cannot connect to host *:443 | requests.exceptions.connecttimeout | nameresolutionerror
+            httpsconnection*establish | httpconnection*network is unreachable
             failed: network is unreachable | error sending request for url
             there is no internet connection | cannot find the requested files in the*cache""",
         symptoms="""

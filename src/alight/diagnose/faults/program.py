@@ -39,7 +39,9 @@ SECONDARY = replace(
         abruptly died | enginedeaderror | engine core initialization failed | rayactorerror
         actordiederror | xlaruntimeerror: internal | error: cuda unknown error
         runtimeerror: could not create an engine | runtimeerror: ur backend failed
-        runtimeerror: ur error | ^connectionreseterror""",
+        runtimeerror: ur error | ^connectionreseterror | errors_impl.internalerror
+        errors_impl.unknownerror | failed_precondition | failedjoberror: job | hyd*error
+        hyd*unable to""",
 )
 
 FAULTS = (
@@ -87,6 +89,12 @@ FAULTS = (
             unable to open file*sbatch | sbatch: error: unable to open""",
         survivable=True,
         explains="no such file | missing-package | unknown",
+    ),
+    Fault(
+        "user-error",
+        "the loss stopped being a number",
+        "Lower the learning rate, clip gradients or use bf16, and check the data for NaN.",
+        symptoms="loss is nan, stopping | loss is inf, stopping | loss scale already at minimum",
     ),
     EXCEPTION,
     Fault(

@@ -27,7 +27,9 @@ FAULTS = (
         "a process has too many open files",
         'Add `ulimit -n "$(ulimit -Hn)"` to the job, use fewer data-loader workers, or call '
         "torch.multiprocessing.set_sharing_strategy('file_system').",
-        errors="too many open files | items of ancdata | [errno 24] | (os error 24) | errno = 24",
+        errors="""
+            too many open files | items of ancdata | [errno 24] | (os error 24) | errno = 24
+            filedescriptor out of range""",
     ),
     Fault(
         "process-limit",
@@ -36,7 +38,7 @@ FAULTS = (
         "workers. `ulimit -u` shows the limit.",
         errors="""
             can't start new thread | blas_thread_init: pthread_create failed | rlimit_nproc
-            fork: retry: resource temporarily | libgomp: thread creation failed
+            fork: retry: resource temporarily | thread creation failed: resource
             fork: resource temporarily unavailable""",
         tracebacks="os.fork()*resource temporarily unavailable",
     ),
@@ -51,6 +53,7 @@ FAULTS = (
             errno = 122 | errno = 28 | (os error 122) | quotaexceeded | storagefull
             no usable temporary directory | # requested and # written | basic_ios::clear: iostream
             not enough free space to write | disc quota exceeded""",
+        explains="oserror | calledprocesserror",
     ),
     Fault(
         "kernel-cache",
@@ -85,6 +88,8 @@ FAULTS = (
             _inductor/*jsondecodeerror | _inductor/*unpicklingerror | _inductor/*eoferror
             _inductor/codecache.py*filenotfounderror | triton/matmul_ext.py*error
             numba/core/caching.py*error""",
+        warnings="as pytorch extensions root",
+        explains="time-limit | stalled | collective-timeout",
     ),
     Fault(
         "file-system",

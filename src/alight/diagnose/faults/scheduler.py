@@ -94,6 +94,7 @@ FAULTS = (
             failed to set pid*affinity | sched_setaffinity*invalid argument
             sched_setaffinity*failed | task_g_set_affinity | unable to set taskaffinity
             libnuma*cpu argument * out of range | numactl: * is invalid | cannot set affinity
+            thread creation failed: invalid argument | error: *failed to set*affinity
             failed to bind*to pu | error: *cpu affinity*invalid | error: *invalid cpu
             pthread_setaffinity_np failed*fatal | omp: error #*affinity
             failed to invoke task plugins | --cpu-bind*invalid
@@ -131,10 +132,8 @@ FAULTS = (
             requested node configuration is not available | invalid generic resource
             job violates accounting/qos policy | invalid qos specification
             requested time limit is invalid | invalid account or account/partition
-            sbatch: error: invalid | sbatch: unrecognized option | srun: unrecognized option
-            sbatch: error: *limit | sbatch: error: *mutually exclusive | sbatch: fatal:
-            sbatch: invalid option | srun: error: invalid -- | sbatch: error: *not available
-            sbatch: error: *must | sbatch: error: *qos | sbatch: error: assoc
-            allocation failure:""",
+            sbatch: unrecognized option | srun: unrecognized option | sbatch: fatal:
+            sbatch: invalid option | srun: error: invalid -- | allocation failure:""",
+        symptoms="sbatch: error: | salloc: error:",
     ),
 )

@@ -27,6 +27,7 @@ FAULTS = (
             unable to locate a modulefile | cannot be loaded as requested | error: module*conflict
             cannot be loaded due to*prereq | cannot be loaded due to a conflict | :error:10#:
             :error:15#: | error: requirement * is not loaded | load of requirement * failed
+            /lmod*: no such file | /modules.sh: no such file
             ^alight: the module * could not be loaded | error: * cannot be loaded due to""",
         survivable=True,
         explains=f"{_WRONG_SOFTWARE} | no-gpu",
@@ -54,7 +55,8 @@ FAULTS = (
             loading shared libraries: libpython | /bin/python*: no such file or directory
             env: *python*: no such file | /bin/python*: permission denied
             import: command not found | import: unable to open x server | import-im#*unable to
-            ^alight: cannot run * permission denied | ^alight: *python* does not exist on""",
+            execve(): */slurm_script: | ^alight: cannot run * permission denied
+            ^alight: *python* does not exist on""",
     ),
     Fault(
         "bad-interpreter",
@@ -123,14 +125,17 @@ FAULTS = (
             importerror: cannot import name*site-packages | importerror: *is required*but found
             jaxlib*is incompatible with | jaxlib is version*requires | binary incompatibility
             versionconflict | keras 3, but this is not yet supported | wrong elf class
-            mkl_threading_layer=intel is incompatible | omp: error *already initialized
-            not defined in file * with link time reference | unable to load any of {libcudnn
-            library libcu* is not found | libdevice not found | found cudnn version*but jax
-            module 'torch*' has no attribute | module 'tensorflow*' has no attribute
-            module 'jax*' has no attribute | but transformers does not recognize this architecture
-            needs to work with pytorch | compiled for python*incompatible | invalid elf header
-            no module named 'torch._six' | no module named 'torchvision.transforms.functional_t
-            error building extension | unsupported gnu version""",
+            dnn library initialization failed | failed to load pytorch c extensions
+            .so*: file too short | mkl_threading_layer=intel is incompatible
+            omp: error *already initialized | not defined in file * with link time reference
+            unable to load any of {libcudnn | library libcu* is not found | libdevice not found
+            found cudnn version*but jax | module 'torch*' has no attribute
+            module 'tensorflow*' has no attribute | module 'jax*' has no attribute
+            but transformers does not recognize this architecture | needs to work with pytorch
+            compiled for python*incompatible | invalid elf header | no module named 'torch._six'
+            no module named 'torchvision.transforms.functional_t | error building extension
+            unsupported gnu version""",
+        tracebacks="-packages/*, in <module>*importerror | -packages/*, in <module>*attributeerror",
         survivable=True,
         explains="importerror | library-mismatch | unknown | cudnn | dnn library",
     ),
@@ -186,5 +191,6 @@ FAULTS = (
             failed to create user namespace | fatal: *while checking container
             ^alight: neither apptainer | ^alight: the image * does not exist
             ^alight: * can neither run nor unpack""",
+        symptoms="^fatal:   *",
     ),
 )
