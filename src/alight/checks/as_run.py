@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+from tree_sitter import Node
+
 from alight.checks.commands import LAUNCHERS, flag, srun_options
 from alight.checks.layout import wants_gpus
 from alight.checks.script import Script
@@ -69,9 +71,7 @@ def _translate(script: Script, site: str | None) -> str:
         raise _TooMuch("it is not a plain, valid shell script")
     if "array" in script.options:
         raise _TooMuch("it is an array, for which there is --sweep")
-    if {"for_statement", "while_statement", "pipeline", "redirected_statement"} & {
-        n.type for n in script.root.children
-    }:
+    if _has_plumbing(script.root):
         raise _TooMuch("it has a loop, a pipe or a redirection")
     folders = [script.options["chdir"]] if "chdir" in script.options else []
     modules: list[str] = []
@@ -89,11 +89,11 @@ def _translate(script: Script, site: str | None) -> str:
             continue
         if call.name in ("python", *LAUNCHERS):
             work.append(call)
-        elif (call.name == "srun" and srun_options(call.words) is not None) or (
-            call.step and "-c" in call.words
+        elif (
+            (call.name == "srun" and srun_options(call.words) is not None)
+            or (call.step and "-c" in call.words)
+            or text == "cd $SLURM_SUBMIT_DIR"
         ):
-            continue
-        elif text == "cd $SLURM_SUBMIT_DIR":
             continue
         elif work:
             raise _TooMuch(f"line {call.line} runs {call.name} after the program")
@@ -118,10 +118,16 @@ def _translate(script: Script, site: str | None) -> str:
     variables |= {"ALIGHT_MODULES": join(modules)} if modules else {}
     words = [f"{name}={_word(script, value)}" for name, value in variables.items()]
     words += [
-        _word(script, word)
-        for word in ("alight", "run", *_request(script), *options, *launch, *command)
+        _word(script, word) for word in ("alight", "run", *_request(script), *options, *launch)
     ]
+    words += [_word(script, word, is_argument=True) for word in command]
     return "".join(f"cd {_word(script, folder)} && " for folder in folders) + " ".join(words)
+
+
+def _has_plumbing(node: Node) -> bool:
+    if node.type.endswith(("for_statement", "while_statement", "pipeline", "redirect")):
+        return True
+    return node.type != "command_substitution" and any(map(_has_plumbing, node.named_children))
 
 
 def _request(script: Script) -> list[str]:
@@ -179,8 +185,11 @@ def _command(script: Script, call: Call) -> tuple[list[str], list[str]]:
     return ["--launcher", "torchrun", *ranks], arguments[start:]
 
 
-def _word(script: Script, value: str) -> str:
+def _word(script: Script, value: str, *, is_argument: bool = False) -> str:
     """Quoted for the user's shell, which has the job's own variables except Slurm's."""
+    for piece in set(value):
+        if script.trace.show(piece) in ("$SLURM_JOB_ID", "$SLURM_JOBID") and is_argument:
+            value = value.replace(piece, "{run}")
     parts = []
     for piece in re.findall(r"^~/|[\0-\uffff]+|.", value, re.DOTALL) or [""]:
         source = script.trace.show(piece)

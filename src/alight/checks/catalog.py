@@ -2,13 +2,16 @@
 
 from alight.checks.rule import rules_of
 from alight.checks.rules import (
+    arithmetic,
     batch,
     counts,
     directives,
     file,
     gpus,
     ignored,
+    limits,
     logs,
+    mammoth,
     rendezvous,
     resources,
     site,
@@ -18,9 +21,9 @@ from alight.checks.rules import (
 
 TOPICS = {
     "The file": rules_of(file),
-    "The header": rules_of(ignored, directives, resources, logs),
+    "The header": rules_of(ignored, directives, resources, arithmetic, logs),
     "The shell": rules_of(syntax, batch, variables),
-    "Launcher and allocation": rules_of(counts, rendezvous, gpus),
-    "The site": rules_of(site),
+    "Launcher and allocation": rules_of(counts, rendezvous, gpus, mammoth),
+    "The site": [*limits.LIMIT_RULES, *rules_of(site, limits)],
 }
 RULES = {each.id: each for rules in TOPICS.values() for each in rules}

@@ -40,7 +40,7 @@ def unwrap(words: Sequence[str]) -> tuple[str, Sequence[str], Sequence[str]]:
         start = next((i for i, word in enumerate(words) if i and word[:1] != "-"), 0)
         if start and words[start - 1] == "-m" and words[start] in _MODULES:
             return _MODULES[words[start]], words[start:], ()
-        if start and re.search(r"mammoth.*/train\.py$", words[start]):
+        if start and words[start].endswith("train.py") and _is_mammoth(words):
             return "mammoth_train", words[start:], ()
     if name == "srun":
         options, start = SRUN.read(words, 1)
@@ -52,6 +52,12 @@ def unwrap(words: Sequence[str]) -> tuple[str, Sequence[str], Sequence[str]]:
     else:
         start = 0
     return (name, words[:start], words[start:]) if start else (name, words, ())
+
+
+def _is_mammoth(words: Sequence[str]) -> bool:
+    """Its checkout's train.py, known by its path or by its way of spelling options."""
+    spelling = {"-node_rank", "-master_addr", "-master_ip", "--master_ip"} & set(words)
+    return bool(flag(words, "config") and (spelling or "mammoth/" in " ".join(words[:3])))
 
 
 def _first_program(words: Sequence[str], start: int) -> int:

@@ -33,6 +33,7 @@ class Expander(ABC):
         self.scope = scope
         self.within = within
         self.in_task = bool(within and within.step)
+        self.is_nested = bool(within and within.line)
         self.guarded = False
 
     @abstractmethod
@@ -41,7 +42,7 @@ class Expander(ABC):
 
     def span(self, node: Node) -> tuple[int, int]:
         """Code that came out of a string has no lines but those of the command that runs it."""
-        if self.within:
+        if self.within and self.is_nested:
             return self.within.line, self.within.last_line
         return node.start_point[0] + 1, node.end_point[0] + 1
 

@@ -32,18 +32,25 @@ class Header(Struct, frozen=True):
     def directives(self) -> list[Directive]:
         return [directive for component in self.components for directive in component]
 
+    def by_name(self) -> list[dict[str, Directive]]:
+        """For each component, the directives that count."""
+        return [{each.name: each for each in component} for component in self.components]
+
     def get(self, name: str) -> Directive | None:
         """The directive that counts: the last one of the first component."""
         return next((each for each in reversed(self.components[0]) if each.name == name), None)
-
-    def value(self, name: str) -> str | None:
-        directive = self.get(name)
-        return directive.value if directive else None
 
     def line(self, *names: str) -> int:
         """The line of the first of these options that is given, or else of the header."""
         given = [*filter(None, map(self.get, names)), *self.components[0][:1]]
         return given[0].line if given else 1
+
+
+def clash(given: dict[str, Directive], names: tuple[str, ...]) -> tuple[int, str] | None:
+    """The last line and the names, if several of these options are given."""
+    present = [name for name in names if name in given]
+    listed = " and ".join(f"--{name}" for name in present)
+    return (max(given[name].line for name in present), listed) if present[1:] else None
 
 
 def read_header(lines: Sequence[str]) -> Header:

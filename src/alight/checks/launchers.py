@@ -44,6 +44,15 @@ class Launcher(Struct, frozen=True):
         return bool(expected) and (self.layout.nodes or 0) > 1
 
     @property
+    def workers(self) -> int | None:
+        """Those that one copy starts, be it by default."""
+        if self.call.name == "torchrun" and not self.processes:
+            return 1 if self.complete else None
+        if not self.processes or self.processes.value in ("gpu", "auto"):
+            return self.layout.visible_gpus
+        return self.per_node
+
+    @property
     def per_node(self) -> int | None:
         number = count(self.processes.value) if self.processes else None
         if self.call.name != "accelerate" or not number:
@@ -100,7 +109,7 @@ def launchers(script: Script) -> Iterator[Launcher]:
             not word[:1].isascii() and not (before.startswith("-") and "=" not in before)
             for before, word in zip(("", *words), words if end else words[:1], strict=False)
         )
-        configured = flag(words, "config_file") or "PET_" in script.text
+        configured = flag(words, "config_file") or "PET_" in script.text or script.is_task
         elastic = bool(backend and backend[1] != "static")
         yield Launcher(call, script.layout_of(call), not (hidden or configured), elastic, **flags)
 

@@ -15,20 +15,33 @@ if TYPE_CHECKING:
     from tree_sitter import Node
 
 BYTE_ORDER_MARK = "\ufeff"
+_SRUN = Call("srun", ("srun",), 0, 0, None, {})
 
 
 class Script:
-    def __init__(self, source: str, path: Path | None = None, site: Site | None = None) -> None:
+    def __init__(
+        self,
+        source: str,
+        path: Path | None = None,
+        site: Site | None = None,
+        *,
+        task_of: dict[str, str] | None = None,
+    ) -> None:
+        """With `task_of`, this runs in each task of a job that has those options."""
+        self.is_task = task_of is not None
         self.source = source
         self.path = path
         self.site = site
+        self._mentioned: dict[str, bool] = {}
         # The rules for line endings and marks read `source`; the others see past those faults.
         self.text = re.sub(r"\r+\n?", "\n", source.removeprefix(BYTE_ORDER_MARK))
         if not self.text.isascii():
             self.text = re.sub(f"[{chr(FIRST_HOLE)}-\U0010ffff]", "?", self.text)
         self.lines = self.text.split("\n")
         self.header = read_header(self.lines)
-        self.options = {each.name: each.value or "" for each in self.header.components[0]}
+        self.options = task_of or {
+            each.name: each.value or "" for each in self.header.components[0]
+        }
 
     @cached_property
     def shell(self) -> str | None:
@@ -57,7 +70,9 @@ class Script:
             "SLURM_CPUS_PER_TASK": self.options.get("cpus-per-task"),
         }
         values = {name: str(v) for names, v in stated.items() if v for name in names.split()}
-        return follow(self.root, values)
+        if self.is_task:
+            return follow(self.root, values | {"MASTER_ADDR": "first-node"}, _SRUN)
+        return follow(self.root, values, None)
 
     @cached_property
     def layout(self) -> Layout:
@@ -80,6 +95,12 @@ class Script:
 
     def named(self, *names: str) -> list[Call]:
         return [call for call in self.trace.calls if call.name in names]
+
+    def mentions(self, pattern: str) -> bool:
+        """Whether the text, comments included, has a match: for rules, a reason for doubt."""
+        if pattern not in self._mentioned:
+            self._mentioned[pattern] = bool(re.search(pattern, self.text))
+        return self._mentioned[pattern]
 
     def sources_before(self, line: int) -> bool:
         """Whether code that we cannot see may have changed the shell by this line."""

@@ -1,4 +1,4 @@
-"""Comments that switch rules off: `# alight: ignore RULE...` and `# alight: ignore-file RULE...`."""
+"""Comments that switch rules off: `# alight: ignore RULE` and `# alight: ignore-file RULE`."""
 
 import re
 from collections.abc import Iterator, Sequence

@@ -6,6 +6,7 @@ end we still know where each came from, and in which shell.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
+from typing import TypeVar
 
 from msgspec import Struct, field
 
@@ -45,6 +46,11 @@ class Call(Struct, frozen=True, eq=False):
     def arguments(self) -> tuple[str, ...]:
         return self.words[1:]
 
+    @property
+    def wrapper(self) -> "Call | None":
+        """The parent, unless it is outside the script: `run`'s own srun has no line."""
+        return self.parent if self.parent and self.parent.line else None
+
     def ancestors(self) -> Iterator["Call"]:
         call = self.parent
         while call:
@@ -75,6 +81,9 @@ class Read(Struct, frozen=True):
     within: Call | None
     guarded: bool  # it has a default, or is only tested or printed
     unexported: bool  # an outer shell set it, but kept it to itself
+
+
+_Use = TypeVar("_Use", Assignment, Read)
 
 
 class ArrayPick(Struct, frozen=True):
@@ -114,6 +123,14 @@ class Trace(Struct):
     def _at(self, character: str) -> Hole | None:
         number = ord(character) - FIRST_HOLE
         return self.holes[number] if 0 <= number < len(self.holes) else None
+
+
+def first_of_each(uses: Iterable[_Use]) -> dict[str, _Use]:
+    """By the variable's name."""
+    first: dict[str, _Use] = {}
+    for use in uses:
+        first.setdefault(use.name, use)
+    return first
 
 
 def known(value: str) -> bool:

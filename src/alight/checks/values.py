@@ -86,6 +86,14 @@ def ranges(text: str) -> list[tuple[int, int]]:
     return [(int(first), int(last or first)) for first, last in parts]
 
 
+def last_index(array: str | None) -> int:
+    """The highest index of an array; -1 if there is none."""
+    indices = (array or "").partition("%")[0]
+    parts = re.findall(r"(\d{1,18})(?:-(\d{1,18})(?::0*([1-9]\d{0,17}))?)?", indices)
+    spans = (range(int(a), int(b or a) + 1, int(step or 1)) for a, b, step in parts)
+    return max((span[-1] for span in spans if span), default=-1)
+
+
 def seconds(text: str | None) -> int | None:
     """The time limit; None if it is invalid or there is no limit."""
     match = re.fullmatch(r"(?:(\d{1,9})-)?(\d{1,9}(?::\d{1,9}){0,2})", text or "")
@@ -108,6 +116,12 @@ def gpu_count(text: str | None) -> int | None:
         return None
     counts = (count(part.rpartition(":")[2]) for part in text.split(","))
     return sum(1 if number is None else number for number in counts)
+
+
+def gpu_type(text: str | None) -> str | None:
+    """The type in `a100:2`, if it names just one."""
+    kind = re.sub(r"(^|:)\d+$", "", text or "")
+    return kind if kind and "," not in kind and accepts("gpus", kind) else None
 
 
 def gres_gpus(text: str | None) -> str | None:

@@ -12,7 +12,7 @@ from tree_sitter import Language, Node, Parser
 from alight.checks.commands import SHELLS, unwrap
 from alight.checks.expand import Expander, text
 from alight.checks.scope import Binding, Scope
-from alight.checks.trace import Assignment, Call, Origin, Trace
+from alight.checks.trace import PART, Assignment, Call, Origin, Trace, known
 
 # Bounds on following functions and nested shells, which may recurse.
 _MOST_VISITS = 4
@@ -29,11 +29,11 @@ def parse(source: str) -> Node:
     return _parser().parse(source.encode(errors="replace")).root_node
 
 
-def follow(root: Node, variables: Mapping[str, str]) -> Trace:
+def follow(root: Node, variables: Mapping[str, str], step: Call | None) -> Trace:
     """`variables` are those that Slurm will set, where the header fixes their values."""
     scope = Scope()
     scope.bindings = {name: Binding((value,), True) for name, value in variables.items()}
-    walker = _Walker(Trace(), scope, None, {})
+    walker = _Walker(Trace(), scope, step, {})
     walker.walk_program(root)
     return walker.trace
 
@@ -153,6 +153,9 @@ class _Walker(Expander):
         appends = node.children[1].type == "+="
         if source and source.type == "array":
             items = tuple(self.words(n for n in source.named_children if n.type != "comment"))
+            # An unquoted hole splits into elements, of which each is only a part.
+            part = self.trace.hole("", [PART])
+            items = tuple(item if known(item) else item + part for item in items)
             items = old.items + items if appends else items
         else:
             items = ("".join(old.items[:1] if appends else ()) + self.value(source),)
@@ -284,7 +287,7 @@ class _Walker(Expander):
         elif call.name == "set" and re.search(r"(^| )-[a-z]*a|allexport", " ".join(arguments)):
             self.export_all = True
         elif call.name == "exit" and node.parent and node.parent.type == "program":
-            if not (self.within or self.conditional):
+            if not (self.is_nested or self.conditional):
                 self.trace.last_line = call.line
         elif code:
             scope = Scope(scope, new_process=True)

@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -71,7 +72,9 @@ def command(
     findings: list[Finding] = []
     results: list[str] = []
     for path, source in sources.items():
-        if batch_only and "sbatch -" not in source.lower().replace("\0", ""):
+        if batch_only and not re.search(
+            r"(?m)#(SBATCH|sbatch) *[-\u2013]", source.replace("\0", "")
+        ):
             continue
         repaired = repair(source, path, cluster) if fix or diff else source
         if fix and repaired != source:
@@ -96,10 +99,9 @@ def command(
         # A pipe gets the exact bytes, for `patch`.
         click.echo(printable(result) if sys.stdout.isatty() else os.fsencode(result), nl=False)
         severities = [found.severity for found in findings]
-        tally = [count(severities.count(each), each) for each in ("error", "warning")]
-        say(
-            f"{count(len(sources), 'file')}{f' for {cluster.name}' if cluster else ''}: {', '.join(tally)}."
-        )
+        tally = ", ".join(count(severities.count(each), each) for each in ("error", "warning"))
+        where = f" for {cluster.name}" if cluster else ""
+        say(f"{count(len(sources), 'file')}{where}: {tally}.")
     failing = ("error", "warning") if strict else ("error",)
     return int(any(found.severity in failing for found in findings))
 

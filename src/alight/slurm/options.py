@@ -16,7 +16,7 @@ class Option(Struct, frozen=True):
 
 
 class OptionTable:
-    """Built from getopt-like entries: `name=` needs a value, `name?` may have one, `/x` is short."""
+    """In its entries, `name=` needs a value, `name?` may have one, and `/x` is the short form."""
 
     def __init__(self, entries: str, newer: str) -> None:
         self.kinds: dict[str, str] = {}

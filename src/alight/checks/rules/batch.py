@@ -7,7 +7,7 @@ from alight.checks.commands import CONTAINERS, LAUNCHERS, SHELLS
 from alight.checks.rule import Problem, rule, unless
 from alight.checks.script import Script
 from alight.checks.trace import STEPS, Call, Origin
-from alight.checks.values import ranges
+from alight.checks.values import last_index
 
 _WORK = {"python", "Rscript", "julia", *STEPS, *LAUNCHERS, *CONTAINERS}
 _INSTANT = {
@@ -15,6 +15,8 @@ _INSTANT = {
     *("hostname", "conda", "deactivate", "module", "mkdir", "ls", "disown", "trap", "nvidia-smi"),
 }
 _BUILTINS = {"source", ".", "export", "module", "ml", "ulimit", "activate"}
+_NOT_CONDA = r"(?i)purge|load|(cuda|cudnn|nccl|gcc|rocm|openmpi)(/.*)?"
+_LOGIN_SHELL = r"\s(-[a-z]*[li]|--login)"
 
 
 def _is_instant(call: Call) -> bool:
@@ -22,43 +24,48 @@ def _is_instant(call: Call) -> bool:
     return bool(brief) or call.name in _INSTANT
 
 
+def _activates(call: Call) -> bool:
+    if call.name in ("source", "."):
+        return "".join(call.arguments[:1]).endswith("activate")
+    return call.name in ("conda", "mamba", "micromamba") and call.arguments[:1] == ("activate",)
+
+
 @rule("error")
 def background_without_wait(script: Script) -> Iterator[Problem]:
     """The script ends while its work runs in the background, and Slurm kills that work."""
     abandoned = None
     for call in reversed(script.trace.calls):
-        if call.captured or (call.parent and not call.background):
+        if call.captured or (call.wrapper and not call.background):
             continue
         if call.background and call.name in _WORK:
             abandoned = abandoned or call
         elif not (call.background or _is_instant(call)):
             break
-    if abandoned and script.options and not script.named("wait", "kill", "squeue"):
+    if abandoned and script.options and not script.named("kill", "squeue"):
         message = "The script ends without waiting for this, so Slurm kills it at once."
+        certain = not (abandoned.conditional or script.named("wait"))
         line = script.locate(abandoned, " &")
-        yield Problem(
-            line, message, "End the script with `wait`.", (), unless(not abandoned.conditional)
-        )
+        yield Problem(line, message, "End the script with `wait`.", (), unless(certain))
 
 
 @rule("warning")
 def conda_without_hook(script: Script) -> Iterator[Problem]:
     """`conda activate` needs a shell function that a batch shell does not inherit. Quiet after
     anything that may define it: a module, a sourced file or a login shell."""
-    if re.search(r"\s(-\w*[li]|--login)", script.lines[0]):
+    if re.search(_LOGIN_SHELL, script.lines[0]):
         return
     for call in script.trace.calls:
-        if call.name in ("source", ".", "eval", "module", "ml") and call.arguments != ("purge",):
+        if call.name in ("module", "ml"):
+            may_define = not all(re.fullmatch(_NOT_CONDA, word) for word in call.arguments)
+        elif call.name in SHELLS:
+            may_define = bool(re.search(_LOGIN_SHELL, " ".join(call.words[:3])))
+        else:
+            may_define = call.name in ("source", ".", "eval")
+        if may_define:
             return
-        if call.name in SHELLS and re.search(
-            r"(^| )(-\w*[li]|--login)\b", " ".join(call.arguments[:2])
-        ):
-            return
-        if call.name in ("conda", "mamba", "micromamba") and call.arguments[:1] == ("activate",):
+        if _activates(call):
             hook = "shell.bash hook" if call.name == "conda" else "shell hook --shell bash"
-            message = (
-                f"A batch shell has no {call.name} hook: this fails, and the wrong Python runs."
-            )
+            message = f"A batch shell has no {call.name} hook, so this fails."
             line = script.locate(call, "activate")
             yield Problem(line, message, f'Put eval "$({call.name} {hook})" before it.')
             return
@@ -68,18 +75,30 @@ def conda_without_hook(script: Script) -> Iterator[Problem]:
 def lost_activation(script: Script) -> Iterator[Problem]:
     """An environment is activated, or a module loaded, in a process that ends straight away."""
     for call in script.trace.calls:
-        runs = call.name in SHELLS and re.fullmatch(r"\S*bin/activate", "".join(call.arguments[:1]))
-        if runs or (call.name == "activate" and "/" in call.words[0]):
+        path = "".join(call.arguments[:1]) if call.name in SHELLS else call.words[0]
+        step = call.wrapper.name if call.wrapper and call.wrapper.name in STEPS else None
+        if re.fullmatch(r"\S*bin/activate", path):
             message = "Run as a program, activate changes nothing: the wrong Python runs later."
             yield Problem(call.line, message, "Use `source` on it.")
-        elif call.parent and call.parent.name in STEPS:
-            if call.name in _BUILTINS or call.words[:2] == ("conda", "activate"):
-                message = (
-                    f"{call.parent.name} starts programs; `{call.name}` must run in the shell."
-                )
-                yield Problem(
-                    call.line, message, f"Remove {call.parent.name}: tasks inherit the result."
-                )
+        elif step and (call.name in _BUILTINS or _activates(call)):
+            message = f"{step} starts programs, but `{call.name}` must run in the shell."
+            yield Problem(call.line, message, f"Remove {step}: tasks inherit the result.")
+
+
+@rule("warning")
+def activation_order(script: Script) -> Iterator[Problem]:
+    """The only activation comes after the program, or `module purge` undoes a load."""
+    calls = [call for call in script.trace.calls if not (call.conditional or call.captured)]
+    work = [call for call in calls if call.name in _WORK]
+    first = next(filter(_activates, script.trace.calls), None)
+    if first and work and all(c is first or _is_instant(c) for c in calls if c.line >= first.line):
+        message = "The environment is activated after the program has run without it."
+        yield Problem(first.line, message, f"Move this above line {work[0].line}.")
+    modules = [call for call in calls if call.name in ("module", "ml") and call.arguments]
+    if modules[1:] and modules[-1].arguments == ("purge",) and modules[-2].arguments[0] == "load":
+        message = f"This unloads what line {modules[-2].line} loaded, before any program runs."
+        if work and work[0].line > modules[-1].line:
+            yield Problem(modules[-1].line, message, "Purge first, then load.")
 
 
 @rule("warning")
@@ -103,13 +122,11 @@ def interactive_command(script: Script) -> Iterator[Problem]:
 @rule("warning")
 def script_location(script: Script) -> Iterator[Problem]:
     """Slurm runs a copy of the script, so `$0` points into its spool folder."""
-    if not script.options or re.search("SLURM_SUBMIT_DIR|scontrol show job", script.text):
+    if not script.options or script.mentions("SLURM_SUBMIT_DIR|scontrol show job"):
         return
+    own_path = {Origin("0", False), Origin("BASH_SOURCE", False)}
     for call in script.named("dirname"):
-        if not call.conditional and script.trace.origins("".join(call.arguments)) & {
-            Origin("0", False),
-            Origin("BASH_SOURCE", False),
-        }:
+        if not call.conditional and script.trace.origins("".join(call.arguments)) & own_path:
             message = "Slurm runs a copy of this script, so this is its spool folder, not yours."
             yield Problem(call.line, message, "Use $SLURM_SUBMIT_DIR.")
 
@@ -118,20 +135,15 @@ def script_location(script: Script) -> Iterator[Problem]:
 def signal_not_trapped(script: Script) -> Iterator[Problem]:
     """A `trap` for `--signal` cannot fire in time: without `B:` the batch shell gets no signal,
     and bash runs no trap while a command is in the foreground."""
-    asked = re.fullmatch(
-        r"(?i)(?:([RB]+):)?(?:SIG)?(USR[12])(@\d*)?", script.options.get("signal", "")
-    )
-    traps = [
-        c for c in script.named("trap") if asked and asked[2].upper() in "".join(c.arguments[1:])
-    ]
-    if not asked or not (traps := [call for call in traps if not call.parent]):
+    value = script.options.get("signal", "").upper()
+    if not (asked := re.fullmatch(r"([RB]+:|)(?:SIG)?(USR[12])(@\d*|)", value)):
         return
-    work = [c for c in script.trace.calls if c.name in _WORK and c.line > traps[0].line]
-    if "B" not in (asked[1] or "").upper():
+    target, signal, ahead = asked.groups()
+    traps = [c for c in script.named("trap") if not c.parent and signal in "".join(c.words[2:])]
+    work = [call for call in script.named(*_WORK) if traps and call.line > traps[0].line]
+    if traps and "B" not in target:
         message = "Without B:, the signal goes to the job's steps and never to the script's trap."
-        yield Problem(
-            script.header.line("signal"), message, f"Write --signal=B:{asked[2]}{asked[3] or ''}."
-        )
+        yield Problem(script.header.line("signal"), message, f"Write --signal=B:{signal}{ahead}.")
     elif work and not any(call.background for call in script.trace.calls):
         message = "Bash runs the trap only after this command ends, which is too late."
         yield Problem(work[-1].line, message, "End the command with &, and put `wait` after it.")
@@ -140,12 +152,10 @@ def signal_not_trapped(script: Script) -> Iterator[Problem]:
 @rule("warning")
 def array_index_out_of_range(script: Script) -> Iterator[Problem]:
     """The array has a task for which a list in the script has no element."""
-    last = max((last for _, last in ranges(script.options.get("array", ""))), default=-1)
-    for pick in script.trace.picks:
-        if last >= pick.length and ":" not in script.options["array"] and script.shell == "bash":
-            message = (
-                f"{pick.name} has elements 0 to {pick.length - 1}, so task {last} gets nothing."
-            )
+    last = last_index(script.options.get("array"))
+    for pick in script.trace.picks if script.shell == "bash" else ():
+        if last >= pick.length:
+            message = f"{pick.name} ends at index {pick.length - 1}, so task {last} gets nothing."
             yield Problem(pick.line, message, f"Use --array=0-{pick.length - 1}.")
 
 
@@ -153,6 +163,6 @@ def array_index_out_of_range(script: Script) -> Iterator[Problem]:
 def array_index_unused(script: Script) -> Iterator[Problem]:
     """The script never mentions `SLURM_ARRAY_TASK_ID`, so all its tasks may do the same."""
     array = script.options.get("array", "")
-    if array and not array.endswith("%1") and "SLURM_ARRAY_TASK_ID" not in script.text:
+    if array and not array.endswith("%1") and not script.mentions("SLURM_ARRAY_TASK_ID"):
         message = "Every task runs the same command, unless the program reads its index itself."
         yield Problem(script.header.line("array"), message, "Pass it $SLURM_ARRAY_TASK_ID.")

@@ -8,7 +8,7 @@ from alight.checks.header import Directive
 from alight.checks.rule import Edit, Problem, rule, unless
 from alight.checks.script import Script
 from alight.checks.spelling import slip_of
-from alight.errors import UsageError
+from alight.errors import UsageError, did_you_mean
 from alight.slurm.options import SBATCH, SRUN
 from alight.units import MIB, parse_memory, parse_time, slurm_time
 
@@ -17,19 +17,44 @@ _NAMES = {"account", "partition", "qos", "constraint", "reservation", "nodelist"
 _PATHS = ("output", "error", "input", "chdir")
 _LOG_PATTERNS = {
     **dict.fromkeys(("SLURM_JOB_ID", "SLURM_JOBID"), "%j"),
-    **{"SLURM_JOB_NAME": "%x", "USER": "%u"},
-    **{"SLURM_ARRAY_JOB_ID": "%A", "SLURM_ARRAY_TASK_ID": "%a"},
+    "SLURM_JOB_NAME": "%x",
+    "USER": "%u",
+    "SLURM_ARRAY_JOB_ID": "%A",
+    "SLURM_ARRAY_TASK_ID": "%a",
 }
 # Other schedulers' words, and natural guesses.
 _GUESSES = {
-    **{"memory": "mem", "ram": "mem", "mem-per-node": "mem", "mem-per-task": "mem-per-cpu"},
-    **{"walltime": "time", "wall-time": "time", "time-limit": "time", "timelimit": "time"},
-    **{"name": "job-name", "jobname": "job-name", "queue": "partition", "project": "account"},
-    **{"email": "mail-user", "mail": "mail-user", "workdir": "chdir", "log": "output"},
-    **{"gpu": "gpus", "ngpus": "gpus", "num-gpus": "gpus", "nnodes": "nodes", "node": "nodes"},
-    **{"cpu": "cpus-per-task", "cpus": "cpus-per-task", "ncpus": "cpus-per-task"},
-    **{"cpus-per-node": "cpus-per-task", "cores-per-task": "cpus-per-task", "ntask": "ntasks"},
-    **{"num-nodes": "nodes", "stdout": "output", "stderr": "error", "mem-per-core": "mem-per-cpu"},
+    "memory": "mem",
+    "ram": "mem",
+    "mem-per-node": "mem",
+    "mem-per-task": "mem-per-cpu",
+    "walltime": "time",
+    "wall-time": "time",
+    "time-limit": "time",
+    "timelimit": "time",
+    "name": "job-name",
+    "jobname": "job-name",
+    "queue": "partition",
+    "project": "account",
+    "email": "mail-user",
+    "mail": "mail-user",
+    "workdir": "chdir",
+    "log": "output",
+    "gpu": "gpus",
+    "ngpus": "gpus",
+    "num-gpus": "gpus",
+    "nnodes": "nodes",
+    "node": "nodes",
+    "cpu": "cpus-per-task",
+    "cpus": "cpus-per-task",
+    "ncpus": "cpus-per-task",
+    "cpus-per-node": "cpus-per-task",
+    "cores-per-task": "cpus-per-task",
+    "ntask": "ntasks",
+    "num-nodes": "nodes",
+    "stdout": "output",
+    "stderr": "error",
+    "mem-per-core": "mem-per-cpu",
 }
 # Added by widely used plugins, such as Pyxis and Shifter.
 _FROM_PLUGINS = (
@@ -106,7 +131,8 @@ def variable_in_directive(script: Script) -> Iterator[Problem]:
             )
             fix = "Use " + " and ".join(f"{edit.new} for {edit.old}" for edit in edits) + "."
         message = f"sbatch does not expand {uses[0]}: --{directive.name} gets it letter for letter."
-        yield Problem(directive.line, message, fix, edits, unless(_is_checked(directive)))
+        split = any(stray.line == directive.line for stray in script.header.strays)
+        yield Problem(directive.line, message, fix, edits, unless(split or _is_checked(directive)))
 
 
 @rule("warning")
@@ -149,6 +175,12 @@ def _unknown(script: Script) -> Iterator[Directive]:
             yield each
 
 
+def _nearly(name: str) -> str | None:
+    from difflib import get_close_matches
+
+    return next(iter(get_close_matches(name[:40], SBATCH.kinds, 1, 0.85)), None)
+
+
 @rule("error", fixable=True)
 def misspelt_option(script: Script) -> Iterator[Problem]:
     """The option is a slip for one of sbatch's, abbreviates several, or belongs to srun."""
@@ -162,7 +194,7 @@ def misspelt_option(script: Script) -> Iterator[Problem]:
         if colon and SBATCH.kinds.get(head):
             edit = Edit(line, written[: len(head) + 3], f"--{head}=")
             yield Problem(line, message, f"Write --{head}=, with an equals sign.", (edit,))
-        elif meant := _GUESSES.get(name) or slip:
+        elif meant := _GUESSES.get(name) or slip or _nearly(name):
             edits = (Edit(line, written, f"--{meant}"),) if meant == slip else ()
             yield Problem(line, message, f"Did you mean --{meant}?", edits)
         elif matches:
@@ -176,8 +208,6 @@ def misspelt_option(script: Script) -> Iterator[Problem]:
 @rule("warning")
 def unknown_option(script: Script) -> Iterator[Problem]:
     """Slurm has no such option, though a site's plugin may add it."""
-    from alight.errors import did_you_mean
-
     for directive in _unknown(script):
         message = f"sbatch rejects {directive.written}, unless a plugin of this site adds it."
         hint = did_you_mean(directive.written, (f"--{name}" for name in SBATCH.kinds))

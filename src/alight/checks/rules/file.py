@@ -37,7 +37,7 @@ def crlf(script: Script) -> Iterator[Problem]:
     if "\r\n" in script.source or ("\r" in script.source and "\n" not in script.source):
         endings = enumerate(re.findall(r"\r*\n|\r+", script.source), 1)
         edits = tuple(Edit(line, ending, "\n") for line, ending in endings if ending != "\n")
-        message = "Lines end in a carriage return, so sbatch refuses the script."
+        message = "Lines end in a carriage return, which neither sbatch nor bash accepts."
         yield Problem(edits[0].line, message, "Save it with Unix (LF) line endings.", edits)
 
 
@@ -90,7 +90,8 @@ def typographic_dash(script: Script) -> Iterator[Problem]:
 @rule("warning", fixable=True)
 def typographic_quote(script: Script) -> Iterator[Problem]:
     """Curly quotes do not quote; they become part of the value."""
-    pair = r"(?<![^\s=])[\u201c\u201d\u201e\u2018\u2019]([^\u201c\u201d\u2018\u2019'\"]*)[\u201c\u201d\u2019]"
+    curly = "".join(_QUOTES)
+    pair = rf"(?<![^\s=])[{curly}]([^{curly}'\"]*)[{curly}]"
     for line, found in _pasted(script, pair):
         quote = _QUOTES[found[0][0]]
         plain = quote + found[1] + quote
@@ -118,10 +119,11 @@ def _pasted(script: Script, pattern: str) -> Iterator[tuple[int, re.Match[str]]]
             continue
         directive = number < script.header.end and line.startswith("#SBATCH")
         for found in re.finditer(pattern, line[:2000]):
-            before = line[1 : found.start()]
             if directive:
-                if not re.search("[#\"']", before):
-                    yield number, found
-            elif script.shell and script.node_at(number, found.start()).type in ("word", "ERROR"):
-                if number <= (script.trace.last_line or number):
-                    yield number, found
+                is_bare = not re.search("[#\"']", line[1 : found.start()])
+            else:
+                is_run = script.shell and number <= (script.trace.last_line or number)
+                kind = is_run and script.node_at(number, found.start()).type
+                is_bare = kind in ("word", "ERROR")
+            if is_bare:
+                yield number, found

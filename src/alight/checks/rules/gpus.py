@@ -2,139 +2,137 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache
+from itertools import pairwise, takewhile
 
 from alight.checks.commands import CONTAINERS, LAUNCHERS, flag
 from alight.checks.launchers import programs
 from alight.checks.layout import wants_gpus
 from alight.checks.rule import Problem, rule
 from alight.checks.script import Script
-from alight.checks.trace import known
+from alight.checks.trace import Call, known
 from alight.checks.values import count
+from alight.sites.profiles import profile_names, read_profile
 from alight.units import count as counted
 
 _MASKS = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES")
-_GPU_FLAGS = r"--(nv|rocm|nvccli|gpus|device|runtime)\b"
 # Signs of GPUs that need no flag, or of the flag's being set another way.
-_NO_FLAG_NEEDED = r"(?i)_NV\b|rocm|\brocr|miopen|rccl|\bmi[23]\d\d|xpu|\bZE_|oneapi|bindings|/dev/(dri|kfd|nvidia)"
+_NO_FLAG_NEEDED = (
+    r"(?i)_NV\b|rocm|\brocr|miopen|rccl|\bmi[23]\d\d|xpu|\bZE_|oneapi|intel|bindings"
+    r"|/dev/(dri|kfd|nvidia)"
+)
+_WANTS_CUDA = r"(device|accelerator)[= ](cuda|gpu)\b|--nv\b|--cuda\b|--multi_gpu"
 
 
 @rule("warning")
 def visible_devices_overridden(script: Script) -> Iterator[Problem]:
     """The script replaces Slurm's choice of GPUs with devices that the job does not have, or
-    hides some that it pays for."""
+    hides some that it pays for. A note if the count is right."""
     gpus = script.layout.gpus_per_node
     masks = [each for each in script.trace.assignments if each.name in _MASKS]
     for each in masks:
-        if each.conditional or not gpus or not re.fullmatch(r"\d{1,3}(,\d{1,3})*", each.value):
+        if (
+            each.conditional
+            or not gpus
+            or not re.fullmatch(r"(-1|\d{1,3}(,\d{1,3})*)?", each.value)
+        ):
             continue
-        indices = [int(index) for index in each.value.split(",")]
+        indices = [int(index) for index in each.value.split(",") if index.isdigit()]
         line, fix = script.locate(each, each.name), f"Remove this: Slurm sets {each.name} itself."
-        if max(indices) >= gpus and "exclusive" not in script.options:
-            message = f"The job has {counted(gpus, 'GPU')}, so device {max(indices)} is missing or someone else's."
+        if indices and max(indices) >= gpus and "exclusive" not in script.options:
+            message = f"With {counted(gpus, 'GPU')}, device {max(indices)} is not this job's."
             yield Problem(line, message, fix)
-        elif len(indices) < gpus and len(masks) == 1:
-            message = f"This hides {gpus - len(indices)} of the job's {gpus} GPUs on each node."
-            yield Problem(line, message, fix)
+        elif len(masks) == 1 and len(indices) < gpus:
+            yield Problem(line, f"This hides {gpus - len(indices)} of the {gpus} on a node.", fix)
+        elif len(masks) == 1 and "exclusive" not in script.options:
+            message = "Where Slurm does not fence GPUs off, these may be another job's."
+            yield Problem(line, message, fix, (), "note")
 
 
 @rule("warning")
 def stacked_visible_devices(script: Script) -> Iterator[Problem]:
-    """`ROCR_VISIBLE_DEVICES` renumbers the GPUs before `HIP_` or `CUDA_VISIBLE_DEVICES` picks one."""
+    """`ROCR_VISIBLE_DEVICES` renumbers the GPUs before `HIP_` or `CUDA_VISIBLE_DEVICES` picks."""
     latest = {each.name: each for each in script.trace.assignments if each.name in _MASKS}
     first = latest.pop("ROCR_VISIBLE_DEVICES", None)
+    if not first:
+        return
+    by_rank = any("LOCAL" in origin.name for origin in script.trace.origins(first.value))
     for second in latest.values():
-        if first and first.value == second.value and not (first.conditional and second.conditional):
-            ranked = any("LOCAL" in origin.name for origin in script.trace.origins(first.value))
-            if ranked or count(first.value):
-                message = (
-                    f"{first.name} leaves one GPU, numbered 0, so {second.name} then finds none."
-                )
-                yield Problem(
-                    script.locate(second, second.name), message, f"Set only {first.name}."
-                )
+        if first.value == second.value and (by_rank or count(first.value)):
+            message = f"{first.name} leaves one GPU, numbered 0, so {second.name} finds none."
+            yield Problem(script.locate(second, second.name), message, f"Set only {first.name}.")
 
 
 @rule("warning")
 def gpu_hidden_from_rank(script: Script) -> Iterator[Problem]:
     """With `--gpus-per-task=1` each task sees only device 0, whatever its local rank."""
     for call, layout in programs(script):
-        origins = script.trace.origins(call.environment.get("LOCAL_RANK", ""))
-        devices = flag(call.arguments, "trainer.devices", "devices")
-        by_rank = any(o.name == "SLURM_LOCALID" and o.in_task for o in origins)
-        if layout.gpus_per_task == 1 and (layout.tasks_per_node or 0) > 1:
-            if by_rank or (devices and (count(devices[1]) or 0) > 1):
-                message = (
-                    "Each task sees only its own GPU, as device 0, so picking one by rank fails."
-                )
-                fix = "Use --gpus-per-node, or add --gpu-bind=none."
-                yield Problem(script.header.line("gpus-per-task"), message, fix)
+        picks = [call.environment.get(name, "") for name in ("LOCAL_RANK", *_MASKS)]
+        origins = script.trace.origins("".join((*picks, *call.arguments)))
+        by_rank = any(each.name == "SLURM_LOCALID" and each.in_task for each in origins)
+        _, devices = flag(call.arguments, "trainer.devices", "devices") or ("", "")
+        shares_node = layout.gpus_per_task == 1 and (layout.tasks_per_node or 0) > 1
+        if shares_node and (by_rank or (count(devices) or 0) > 1):
+            message = "Each task sees only its own GPU, as device 0, so picking one by rank fails."
+            line = script.header.line("gpus-per-task")
+            yield Problem(line, message, "Use --gpus-per-node, or add --gpu-bind=none.")
 
 
 @rule("warning")
 def container_without_gpu(script: Script) -> Iterator[Problem]:
-    """The job has GPUs, but no container is started with `--nv`. Quiet for AMD and Intel GPUs,
-    which need no flag."""
-    calls = [
-        c
-        for c in script.named(*CONTAINERS)
-        if {"exec", "run"} & set(c.words[1:3]) and not c.captured
-    ]
-    if not calls or not wants_gpus(script.options) or re.search(_NO_FLAG_NEEDED, script.text):
+    """The job has GPUs, but its program's container is started without `--nv`. Quiet for AMD and
+    Intel GPUs, which need no flag."""
+    running = (c for c in script.named(*CONTAINERS) if {"exec", "run"} & set(c.words[1:3]))
+    calls = [call for call in running if not call.captured]
+    around_python = {c for call in script.named("python", *LAUNCHERS) for c in call.ancestors()}
+    calls = [call for call in calls if call in around_python] or calls
+    if not calls or not wants_gpus(script.options) or any(map(_may_pass_gpus, calls)):
         return
-    if any(
-        re.search(_GPU_FLAGS, " ".join(call.words)) or _may_hold_flags(call.words) for call in calls
-    ):
-        return
-    if _vendors(script) <= {"nvidia"}:
+    if not script.mentions(_NO_FLAG_NEEDED) and _vendors(script) <= {"nvidia"}:
         call = calls[-1]
         option = "--gpus all" if call.name in ("docker", "podman") else "--nv"
         message = "The container gets no GPU driver, so the program fails or runs on the CPU."
-        yield Problem(script.locate(call, call.name), message, f"Add {option} after exec or run.")
+        yield Problem(script.locate(call, call.name), message, f"Put {option} before the image.")
 
 
-def _may_hold_flags(words: tuple[str, ...]) -> bool:
-    """Whether a variable stands where an option could: before the last word, which is the image."""
-    pairs = zip(words, words[1:-1], strict=False)
+def _may_pass_gpus(container: Call) -> bool:
+    """Whether a GPU flag, or a variable that may hold one, stands before the image."""
+    words = list(takewhile(lambda word: not word.endswith(".sif"), container.words[:-1]))
     return any(
-        len(word) == 1 and not known(word) and before not in ("-B", "--bind")
-        for before, word in pairs
+        re.match(r"--(nv|rocm|gpus|device|runtime)", word)
+        or (len(word) == 1 and not known(word) and before not in ("-B", "--bind"))
+        for before, word in pairwise(words)
     )
 
 
 def _vendors(script: Script) -> set[str]:
     """Who makes the GPUs: at the site or, failing that, wherever a partition has this name."""
-    from alight.sites.profiles import profile_names, read_profile
+    name = script.options.get("partition")
+    if script.site:
+        return {nodes.vendor for nodes in script.site.node_types.values() if nodes.vendor}
+    return _vendors_by_partition().get(name, set()) if name else set()
 
-    sites = [script.site] if script.site else map(read_profile, profile_names())
-    return {
-        nodes.vendor
-        for site in sites
-        for partition in site.partitions
-        if script.options.get("partition", script.site and partition.name) == partition.name
-        for nodes in site.nodes_of(partition)
-        if nodes.vendor
-    }
+
+@cache
+def _vendors_by_partition() -> dict[str, set[str]]:
+    vendors: dict[str, set[str]] = {}
+    for site in map(read_profile, profile_names()):
+        for partition in site.partitions:
+            named = vendors.setdefault(partition.name, set())
+            named.update(nodes.vendor for nodes in site.nodes_of(partition) if nodes.vendor)
+    return vendors
 
 
 @rule("warning")
 def gpu_not_requested(script: Script) -> Iterator[Problem]:
-    """A command asks for CUDA, but the header asks for no GPU, partition or kind of node."""
-    if (
-        not script.is_plain
-        or wants_gpus(script.options)
-        or re.search(r"--(gres|gpus)[= -].*\n", script.text.replace("--gpus ", ""))
-    ):
-        return
-    if script.options.keys() & {"constraint", "exclusive", "nodelist", "qos", ""}:
-        return
-    if "partition" in script.options and script.options["partition"] != "gpu":
+    """A command asks for CUDA, but the header asks for no GPU and no special kind of node."""
+    options = script.options
+    special = bool(options.keys() & {"constraint", "exclusive", "nodelist", "qos", ""})
+    special = special or options.get("partition", "gpu") != "gpu"
+    if not script.is_plain or wants_gpus(options) or special or script.mentions("--(gres|gpus)"):
         return
     for call in script.named("python", *LAUNCHERS, *CONTAINERS):
-        wish = re.search(
-            r"(?:device|accelerator)[= ](?:cuda|gpu)\b|--nv\b|--cuda\b|--multi_gpu",
-            " ".join(call.words),
-        )
-        if wish and not call.conditional:
-            message = f"The command says {wish[0]}, but the job asks for no GPU and will get none."
+        if not call.conditional and (wish := re.search(_WANTS_CUDA, " ".join(call.words))):
+            message = f"The command says {wish[0]}, but the job asks for no GPU and gets none."
             yield Problem(call.line, message, "Add #SBATCH --gpus=1.")
             return

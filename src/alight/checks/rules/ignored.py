@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from alight.checks.header import read_header
-from alight.checks.layout import GPU_OPTIONS
+from alight.checks.layout import GPU_OPTIONS, wants_gpus
 from alight.checks.rule import Edit, Problem, rule, unless
 from alight.checks.script import Script
 from alight.checks.spelling import one_slip
@@ -12,19 +12,19 @@ from alight.checks.spelling import one_slip
 # Options that stand in for one another. A job that has none of a group is rarely what was meant.
 _ESSENTIALS = (
     {*GPU_OPTIONS, "exclusive"},
-    {"mem", "mem-per-cpu", "mem-per-gpu", "exclusive"},
+    {"mem", "mem-per-cpu", "mem-per-gpu", "exclusive", "partition"},
     {"time"},
     {"nodes", "ntasks"},
     {"cpus-per-task", "cpus-per-gpu", "exclusive", "ntasks"},
-    {"partition", "constraint", "qos"},
 )
+_STAND_INS = {"exclusive", "partition"}
 
 
 @rule("error", fixable=True)
 def malformed_directive_prefix(script: Script) -> Iterator[Problem]:
     """Only `#SBATCH`, in capitals and in the first column, starts a directive. `##SBATCH` and
-    `#!SBATCH` are taken as switched off on purpose, as is `# SBATCH` for an option that the job
-    can do without."""
+    `#!SBATCH` are taken as switched off on purpose. `# SBATCH` is only a note for an option that
+    the job can do without."""
     for number, line in enumerate(script.lines[: script.header.end], 1):
         found = re.match(r"(\s*(#?)(\s*)([A-Za-z]{5,7}))(\s+-.*)", line)
         if not found or line.startswith(("#SBATCH", "#SLURM")):
@@ -40,16 +40,21 @@ def malformed_directive_prefix(script: Script) -> Iterator[Problem]:
         if not mark and prefix.strip() == "SBATCH":
             message = "Without its #, this line is a command: it fails, and it ends the header."
             yield Problem(number, message, "Write #SBATCH.", edits)
-        elif mark and not names <= script.options.keys() and (not gap or _missed(script, names)):
+        elif mark and not names <= script.options.keys() and not _replaced(script, names):
             message = f"{prefix!r} starts a comment, so sbatch ignores {rest.split()[0]}."
             fix = "Start the line with #SBATCH, or with ##SBATCH if it is meant to be off."
-            yield Problem(number, message, fix, () if gap else edits, "warning")
+            meant_off = gap and not _missed(script, names)
+            yield Problem(
+                number, message, fix, () if gap else edits, "note" if meant_off else "warning"
+            )
+
+
+def _replaced(script: Script, names: set[str]) -> bool:
+    return bool(names & set(GPU_OPTIONS)) and wants_gpus(script.options)
 
 
 def _missed(script: Script, names: set[str]) -> bool:
-    essential = (
-        group for group in _ESSENTIALS if names - {"exclusive", "constraint", "qos"} & group
-    )
+    essential = (group for group in _ESSENTIALS if names & group - _STAND_INS)
     return not script.options or any(not group & script.options.keys() for group in essential)
 
 
@@ -63,7 +68,7 @@ def late_directive(script: Script) -> Iterator[Problem]:
         if re.match(r"#SBATCH\s+-", line)
         and (not script.shell or script.node_at(number, 0).type == "comment")
     ]
-    if not late or script.lines[end - 1].startswith("SBATCH"):
+    if not late or script.lines[end - 1].startswith(("SBATCH", "!#")):
         return
     names = [line.split()[1].partition("=")[0] for _, line in late]
     listed = ", ".join(names[:5]) + (f" and {len(names) - 5} more" if names[5:] else "")

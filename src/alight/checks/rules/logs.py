@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
+from pathlib import Path
 
 from alight.checks.header import Directive
 from alight.checks.rule import Edit, Problem, rule
@@ -21,7 +22,7 @@ def _logs(script: Script) -> Iterator[tuple[Directive, str]]:
 
 def _is_folder(script: Script, path: str) -> bool:
     """Jobs are submitted from the current folder, from the script's, or from one between."""
-    starts = [".", *(script.path.parents if script.path else ())]
+    starts = [Path(), *(script.path.parents if script.path else ())]
     return any(
         os.path.isdir(os.path.join(s, script.options.get("chdir", ""), path)) for s in starts
     )
@@ -63,20 +64,28 @@ def array_shared_log(script: Script) -> Iterator[Problem]:
 def missing_log_directory(script: Script) -> Iterator[Problem]:
     """Before 23.02, Slurm does not create the log's folder: the job fails and leaves no log. A
     note if the release is unknown, unless the script tries to create the folder itself."""
-    version = tuple(map(int, re.findall(r"\d+", script.site and script.site.slurm_version or "")))
+    site = script.site
+    version = tuple(map(int, re.findall(r"\d+", (site and site.slurm_version) or "")))
     if version >= _CREATES_FOLDERS:
         return
-    for folder, directive in {os.path.dirname(p): d for d, p in reversed([*_logs(script)])}.items():
+    for folder, directive in {os.path.dirname(p): d for d, p in [*_logs(script)][::-1]}.items():
+        if version:
+            folder = folder.replace("%u", os.environ.get("USER", "%u"))
         if not folder or re.search("[$~<]", folder) or _is_folder(script, folder):
             continue
-        fixed = not re.search(r"%\d*[jJAaN]", folder)
-        if fixed and ("%" in folder or (folder.startswith("/") and not version)):
-            continue  # it may well exist on the cluster
         name = re.escape(folder.removeprefix("./"))
         mkdir = re.search(rf"(?m)^\s*mkdir .*(?<![\w/-])(\./)?{name}/?[\"']?(\s|$)", script.text)
+        per_job = re.search(r"%\d*[jJAaN]", folder)
+        # Away from the cluster, only a relative path says anything.
+        seen = per_job or ("%" not in folder and (version or not folder.startswith("/")))
+        if not (seen or site or mkdir):
+            continue
         message = (
-            f"{folder}/ does not exist{', and the mkdir comes too late' if mkdir else ''}: "
+            f"{folder}/ {'does not exist' if seen else 'must exist before submission'}"
+            f"{', and the mkdir comes too late' if mkdir else ''}: "
             f"{'this Slurm' if version else 'Slurm before 23.02'} fails the job without a log."
         )
-        fix = f"Run `mkdir -p {folder}` before sbatch." if fixed else "Keep % out of the folder."
-        yield Problem(directive.line, message, fix, (), None if version or mkdir else "note")
+        fix = "Keep % out of the folder." if per_job else "Create the folder before sbatch."
+        yield Problem(
+            directive.line, message, fix, (), None if seen and (version or mkdir) else "note"
+        )

@@ -1,21 +1,28 @@
-"""What holds on one site: its names, its rules, its network and its way with GPUs."""
+"""What holds on one site: its names, its rules and its network."""
 
 import re
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
+from os.path import exists
 
-from alight.checks.launchers import programs
+from alight.checks.commands import srun_options
 from alight.checks.layout import wants_gpus
 from alight.checks.modules import installed_modules
 from alight.checks.rule import Problem, rule
 from alight.checks.script import Script
-from alight.checks.trace import Call, known
-from alight.checks.values import gres_gpus, ranges
+from alight.checks.trace import Call, first_of_each, known
+from alight.checks.values import gpu_type, gres_gpus, last_index
 from alight.errors import did_you_mean
 from alight.sites.schema import Rules
 
 _INSTALLS = (
     r"(pip|uv pip|conda|mamba|micromamba) (install|create|env (create|update)|sync)\b|uv sync"
+)
+_OTHER_VERBS = "purge|list|(un)?use|unload|rm|swap|switch|re(set|store)|r|save|av(ail)?|spider|show"
+_FROM_DISK = r"--no-index|--offline|\.whl\b|git clone /"
+# OWNER/NAME, where NAME has a dash and a capital or digit, as few folders do.
+_HUB_NAME = (
+    r"--(?:model|pretrained|tokenizer|dataset)[\w-]*[= ]"
+    r"([\w-]+/(?=\S*-)(?=\S*[A-Z\d])[\w.-]+)(?<!\.pt)(?: |$)"
 )
 _DOWNLOADS = (
     r"(wget|curl|aria2c) .*(https?|ftp)://(?!localhost|127\.)|git (clone|pull|fetch|lfs pull)\b"
@@ -42,11 +49,6 @@ def _loaded_modules(script: Script) -> Iterator[tuple[str, Call]]:
             yield from ((word, call) for word in words if known(word))
 
 
-_OTHER_VERBS = (
-    "purge|list|use|unuse|unload|rm|swap|switch|reset|restore|r|save|av|avail|spider|show"
-)
-
-
 @rule("warning")
 def retired_name(script: Script) -> Iterator[Problem]:
     """The script names a partition, module or path that the site has given up."""
@@ -58,60 +60,66 @@ def retired_name(script: Script) -> Iterator[Problem]:
             )
     for name, call in _loaded_modules(script) if rules.retired_modules else ():
         for retired, advice in rules.retired_modules.items():
-            if fnmatchcase(name, retired) or name.startswith(retired.rstrip("/") + "/"):
+            if f"{name}/".startswith(f"{retired}/"):
                 yield Problem(script.locate(call, name), f"The module {name} is retired.", advice)
                 break
     for path, advice in rules.retired_paths.items():
         for number, line in enumerate(script.lines, 1):
-            if path in re.sub(r"(^|\s)#(?!SBATCH).*", "", line):
+            code = re.sub(r"(^|\s)#(?!SBATCH).*", "", line) if path in line else ""
+            if re.search(rf"(?<![\w/}}.~]){re.escape(path)}(?![\w-])", code):
                 yield Problem(number, f"{path} is retired.", advice)
 
 
 @rule("error")
 def site_option(script: Script) -> Iterator[Problem]:
-    """The site requires an option that is missing, or forbids one that is there. A missing one
-    is a warning, as it may be given on submission."""
+    """The site requires an option that is missing, advises against one that is there, or allows
+    no array this large."""
     site, header = script.site, script.header
     if not site or not script.options:
         return
-    for name, advice in site.rules.required_options.items():
-        if name not in script.options:
-            yield Problem(header.line(), f"{site.name} requires --{name}.", advice, (), "warning")
-    for name, advice in site.rules.forbidden_options.items():
-        if name in script.options:
-            message = f"--{name} should not be used on {site.name}."
-            yield Problem(header.line(name), message, advice, (), "warning")
-    last = max((last for _, last in ranges(script.options.get("array", ""))), default=0)
+    for option, advice in site.rules.required_options.items():
+        if option.lstrip("-") not in script.options:
+            yield Problem(header.line(), f"{site.name} requires {option}.", advice, (), "warning")
+    for option, advice in site.rules.forbidden_options.items():
+        cures = re.findall(r"--[\w-]+=[\w-]+", advice)
+        line = _harmful_use(script, option.lstrip("-"))
+        if line and not any(cure in script.text for cure in cures):
+            yield Problem(line, f"{option} does harm on {site.name}.", advice, (), "warning")
+    last = last_index(script.options.get("array"))
     if site.max_array_size and last >= site.max_array_size:
         message = f"Array indices on {site.name} end at {site.max_array_size - 1}."
         yield Problem(header.line("array"), message, "Let each task do several pieces of the work.")
-    if site.typed_gpus is False and re.search(
-        "[A-Za-z]", gres_gpus(script.options.get("gres")) or ""
-    ):
+    if site.typed_gpus is False and gpu_type(gres_gpus(script.options.get("gres"))):
         message = f"{site.name} takes GPU requests without a type."
         yield Problem(header.line("gres"), message, "Write --gres=gpu:COUNT.", (), "warning")
+
+
+def _harmful_use(script: Script, name: str) -> int | None:
+    """The line that gives this option to sbatch or srun. GPU binding cannot harm a lone task."""
+    uses = [(script.header.line(name), script.options, script.layout)]
+    for call in script.named("srun"):
+        uses.append((call.line, srun_options(call.words) or {}, script.layout_of(call)))
+    for line, options, layout in uses:
+        alone = name.startswith("gpu") and layout.tasks_per_node == 1
+        if options.get(name, "none") != "none" and not alone:
+            return line
+    return None
 
 
 @rule("warning")
 def unset_site_variable(script: Script) -> Iterator[Problem]:
     """The script uses a variable, such as `$SCRATCH`, that this site does not set."""
     unset = _rules(script).unset_variables
-    for read in (
-        {each.name: each for each in reversed(script.trace.reads)}.values() if unset else ()
-    ):
-        if read.name in unset and not read.guarded and not script.sources_before(read.line):
-            message = f"This site does not set ${read.name}, so it is empty."
-            yield Problem(script.locate(read, read.name), message, unset[read.name])
+    for name, read in first_of_each(r for r in script.trace.reads if not r.guarded).items():
+        if name in unset and not script.sources_before(read.line):
+            message = f"This site does not set ${name}, so it is empty."
+            yield Problem(script.locate(read, name), message, unset[name])
 
 
 @rule("warning")
 def unknown_module(script: Script) -> Iterator[Problem]:
     """The module system does not know this module. Checked only on the cluster itself."""
-    if (
-        not script.site
-        or not script.site.is_here
-        or re.search(r"(module|ml) use|MODULEPATH", script.text)
-    ):
+    if not (script.site and script.site.is_here) or script.mentions("(module|ml) use|MODULEPATH"):
         return
     for name, call in _loaded_modules(script):
         if call.conditional or script.sources_before(call.line) or not installed_modules():
@@ -124,40 +132,25 @@ def unknown_module(script: Script) -> Iterator[Problem]:
 @rule("warning")
 def download_on_offline_node(script: Script) -> Iterator[Problem]:
     """The compute nodes have no internet, so a download hangs while the job is charged."""
-    if (
-        not script.site
-        or script.site.online is not False
-        or re.search("(?i)https?_proxy", script.text)
-    ):
+    site = script.site
+    if not site or site.online is not False or script.mentions("(?i)https?_proxy"):
         return
-    message = (
-        f"{script.site.name}'s compute nodes are offline: this hangs, and the time is charged."
-    )
     for call in script.trace.calls:
-        text = _spelt(script, call)
-        local = re.search(r"--no-index|--offline|\.whl\b|git clone /", text)
-        model = re.search(
-            r"--(model|pretrained|tokenizer|dataset)[\w-]*[= ]([\w-]+/[\w.-]+)( |$)", text
-        )
-        if re.match(f"{_INSTALLS}|{_DOWNLOADS}", text) and not local:
-            yield Problem(call.line, message, "Do it on the login node, before or after the job.")
-        elif re.search(r"--report.to[= ]wandb", text) and not re.search(
-            "WANDB_(MODE|DISABLED)", script.text
-        ):
-            yield Problem(script.locate(call, "wandb"), message, "Export WANDB_MODE=offline.")
-        elif (
-            model
-            and re.search(r"-.*[A-Z\d]|[A-Z\d].*-", model[2])
-            and not re.search(r"HF_\w+_OFFLINE|TRANSFORMERS_OFFLINE", script.text)
-        ):
-            fix = (
-                "If that is on the Hugging Face Hub, download it first and export HF_HUB_OFFLINE=1."
-            )
-            yield Problem(
-                script.locate(call, model[2]),
-                message.replace("this hangs", f"fetching {model[2]} hangs"),
-                fix,
-            )
+        for line, what, fix in _network_uses(script, call):
+            message = f"The nodes of {site.name} are offline: {what} hangs, at your cost."
+            yield Problem(line, message, fix)
+
+
+def _network_uses(script: Script, call: Call) -> Iterator[tuple[int, str, str]]:
+    text = _spelt(script, call)
+    if re.match(f"{_INSTALLS}|{_DOWNLOADS}", text) and not re.search(_FROM_DISK, text):
+        yield call.line, "this", "Do it on the login node, before or after the job."
+    if re.search(r"--report.to[= ]wandb", text) and not script.mentions("WANDB_(MODE|DISABLED)"):
+        yield script.locate(call, "wandb"), "logging to W&B", "Export WANDB_MODE=offline."
+    model = re.search(_HUB_NAME, text)
+    if model and not script.mentions(r"(HF_\w+|TRANSFORMERS)_OFFLINE") and not exists(model[1]):
+        fix = "If it is on the Hugging Face Hub, download it first and export HF_HUB_OFFLINE=1."
+        yield script.locate(call, model[1]), f"fetching {model[1]}", fix
 
 
 @rule("warning")
@@ -168,27 +161,7 @@ def install_in_gpu_job(script: Script) -> Iterator[Problem]:
     for call in script.trace.calls:
         text = _spelt(script, call)
         # Installing prepared wheels onto a node's own disk is what some sites advise.
-        if re.match(_INSTALLS, text) and not re.search(r"--no-index|--offline|--no-deps", text):
+        if re.match(_INSTALLS, text) and not re.search(_FROM_DISK, text):
             message = "The job's GPUs stand idle while this installs."
             yield Problem(call.line, message, "Build the environment first: `alight env build`.")
             return
-
-
-@rule("warning")
-def isolated_gpus(script: Script) -> Iterator[Problem]:
-    """On AMD nodes, `--gpus-per-task` and `--gpu-bind` cut the direct links between the GPUs."""
-    site = script.site
-    partition = site and site.partition(script.options.get("partition", ""))
-    if not site or not partition or "allow-task-sharing" in script.text:
-        return
-    if any(nodes.vendor == "amd" for nodes in site.nodes_of(partition)):
-        for call, layout in programs(script):
-            if layout.gpus_per_task and (layout.tasks_per_node or 0) > 1:
-                message = "Each task gets its GPU in a cgroup of its own, which breaks direct GPU traffic."
-                fix = "Use --gpus-per-node, or give srun --gres-flags=allow-task-sharing."
-                line = (
-                    script.header.line("gpus-per-task")
-                    if "gpus-per-task" in script.options
-                    else call.line
-                )
-                yield Problem(line, message, fix)

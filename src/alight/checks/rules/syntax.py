@@ -87,9 +87,7 @@ def _indented(script: Script, line: int) -> bool:
 def _cut_commands(script: Script) -> Iterator[tuple[int, Call]]:
     """Options that run as a command, each with the line before them."""
     for call in script.trace.calls:
-        if re.match(r"--?[A-Za-z]", call.words[0]) and not (
-            call.parent and call.parent.name == "srun"
-        ):
+        if re.match(r"--?[A-Za-z]", call.words[0]):
             line = script.locate(call, call.words[0].partition("=")[0])
             if line > 1 and script.lines[line - 1].lstrip().startswith("-"):
                 yield line - 1, call
@@ -142,7 +140,14 @@ def space_in_assignment(script: Script) -> Iterator[Problem]:
 
 @rule("warning")
 def wrong_shell(script: Script) -> Iterator[Problem]:
-    """A `#!/bin/sh` script uses bash's features. It works only where sh is bash."""
+    """A `#!/bin/sh` script uses bash's features. It works only where sh is bash. Or a csh
+    script is written as if for bash."""
+    if re.match(r"#!.*\bt?csh\b", script.text):
+        exports = (n for n, line in enumerate(script.lines, 1) if re.match(r"(export )?\w+=", line))
+        if line := next(exports, None):
+            yield Problem(
+                line, "csh cannot run this assignment.", "Make the first line #!/bin/bash."
+            )
     if script.shell not in ("sh", "dash"):
         return
     uses = [
@@ -166,3 +171,11 @@ def set_option_name(script: Script) -> Iterator[Problem]:
             f"This does not set {found[2]}: it replaces the script's arguments with that word."
         )
         yield Problem(line, message, f"Write {meant}.", (Edit(line, found[0], meant),))
+
+
+@rule("warning")
+def log_pattern_in_shell(script: Script) -> Iterator[Problem]:
+    """`%j` and its kin mean something only in Slurm's own `--output` and `--error`."""
+    for line, found in _code(script, r">\s*[\w./-]*(%[jAax])"):
+        message = f"The shell does not fill in {found[1]}, so all jobs write to the same file."
+        yield Problem(line, message, "Use $SLURM_JOB_ID or $SLURM_ARRAY_TASK_ID.")

@@ -1,0 +1,65 @@
+"""Puts a plan's `--sbatch` options and its COMMAND into the form that the rules read."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from alight.checks.rule import apply_rules, rules_of
+from alight.checks.script import Script
+from alight.checks.silence import read_silences
+from alight.errors import Finding
+from alight.plan.allocation import Directive
+from alight.plan.plan import Plan
+from alight.project.command import runnable
+from alight.shell import join, quote
+
+
+def _line(directive: Directive) -> str:
+    value = "" if directive.value is None else f"={quote(directive.value)}"
+    return f"#SBATCH --{directive.option}{value}"
+
+
+def check_passed(plan: Plan) -> Iterator[Finding]:
+    from alight.checks.rules import directives, resources
+
+    own = [each for each in plan.job_allocation.directives if each not in plan.passed]
+    script = Script("\n".join(["#!/bin/bash", *map(_line, (*own, *plan.passed))]), site=plan.site)
+    for found in apply_rules(script, rules_of(directives, resources)):
+        if found.line and found.line > len(own) + 1:
+            yield replace(found, message=f"--sbatch: {found.message}", line=None)
+
+
+def check_command(plan: Plan) -> Iterator[Finding]:
+    from alight.checks.rules import batch, counts, file, gpus, rendezvous, site, syntax, variables
+
+    code, allocation = plan.code, plan.allocation
+    rules = [file.typographic_dash, file.typographic_quote, rendezvous.variable_never_expanded]
+    if code.shell is not None:
+        rules += [file.crlf, file.invisible_character, *rules_of(syntax, rendezvous)]
+        rules += [batch.background_without_wait, batch.conda_without_hook, batch.lost_activation]
+        rules += [variables.misspelt_variable, counts.nnodes_mismatch, counts.nproc_mismatch]
+        rules += [gpus.visible_devices_overridden, gpus.stacked_visible_devices]
+        rules += [site.download_on_offline_node, site.install_in_gpu_job, site.unset_site_variable]
+    path = Path(code.name(code.script)) if code.shell is not None and code.script else None
+    shape = {"nodes": allocation.nodes, "ntasks-per-node": allocation.tasks_per_node}
+    shape |= {"gpus-per-node": allocation.gpus_per_node} if allocation.gpus_per_node else {}
+    source = join(runnable(plan.command)) if code.shell is None else code.shell
+    job = {name: str(number) for name, number in shape.items()}
+    script = Script(source, path, None if plan.site.is_local else plan.site, task_of=job)
+    try:
+        findings = list(apply_rules(script, rules))
+    except RecursionError:
+        return
+    silences = list(read_silences(script.lines))
+    for found in findings:
+        if code.shell is None:  # the program may want its arguments just so
+            yield replace(found, severity="warning", line=None, fix=found.fix.replace("srun ", ""))
+        elif not any(silence.hides(found) for silence in silences):
+            yield found if path else replace(found, line=None)
+    if path and (ignored := script.header.directives):
+        message = (
+            "alight writes the job's header itself, so this script's #SBATCH lines are ignored."
+        )
+        fix = f"Give them as options: see `alight check --as-run {path}`."
+        yield Finding("late-directive", "warning", message, fix, str(path), ignored[0].line)
