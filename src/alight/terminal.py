@@ -2,8 +2,9 @@
 
 import re
 import sys
+from collections.abc import Iterable
 
-from alight.errors import AlightError
+from alight.errors import AlightError, Finding
 from alight.node.secrets import mask
 
 
@@ -21,6 +22,14 @@ def one_line(text: str) -> str:
 
 def say(message: str) -> None:
     print(printable(message), file=sys.stderr, flush=True)
+
+
+def say_findings(findings: Iterable[Finding]) -> None:
+    for found in findings:
+        place = "".join(f"{part}:" for part in (found.file, found.line) if part)
+        say(f"{place} {found.severity}: {found.message}".lstrip())
+        if found.fix:
+            say(f"  {found.fix}")
 
 
 def confirm(question: str, *, yes: bool) -> None:

@@ -19,6 +19,7 @@ PYTHON = "/usr/bin/python3" if os.geteuid() == 0 else sys.executable
 
 TORCH = ("torch>=2.4,<2.14", "numpy")
 ML = (*TORCH, "sentence-transformers", "accelerate", "datasets", "lightning", "nltk", "hydra-core")
+ML += ("beautifulsoup4", "matplotlib", "rapidfuzz", "gensim")
 
 
 def stack(*requirements):

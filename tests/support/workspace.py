@@ -14,6 +14,7 @@ from tests.support.stacks import stack, tool_stack
 
 # How this machine reaches package indexes and the Hub.
 NETWORK = ("PIP_", "UV_", "HF_HUB_", "SSL_CERT_", "REQUESTS_CA_", "CURL_CA_", "CONDA_SSL")
+SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 
 
 class Workspace:
@@ -32,7 +33,7 @@ class Workspace:
             "XDG_CONFIG_HOME": top / "config",
             "HF_HOME": top / "hub",
             "VIRTUAL_ENV": stack(),
-            "PATH": f"{tool or Path(sys.executable).parent}:{stack()}/bin:/usr/local/bin:/usr/bin:/bin",
+            "PATH": f"{tool or Path(sys.executable).parent}:{stack()}/bin:{SYSTEM_PATH}",
         }
         if not self.on_lab:
             self.variables |= {"ALIGHT_SITE": "local", "HOME": Path.home(), "LANG": "C.UTF-8"}

@@ -1,16 +1,15 @@
 """Options and output that several commands share."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import PurePath
 from typing import Any, TypeVar
 
 import click
 import msgspec
 
-from alight.errors import Finding
 from alight.node.secrets import mask as mask_secrets
 from alight.node.secrets import secret_values
-from alight.terminal import say
+from alight.terminal import say_findings  # noqa: F401
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -75,11 +74,3 @@ def emit(value: object) -> None:
 
     text = json.dumps(msgspec.to_builtins(value, enc_hook=plain), indent=2)
     click.echo(mask_secrets(text, secret_values()))
-
-
-def say_findings(findings: Iterable[Finding]) -> None:
-    for found in findings:
-        place = "".join(f"{part}:" for part in (found.file, found.line) if part)
-        say(f"{place} {found.severity}: {found.message}".lstrip())
-        if found.fix:
-            say(f"  {found.fix}")

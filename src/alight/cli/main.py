@@ -1,70 +1,34 @@
-"""The `alight` command. Each subcommand is the `command` of the module that has its name."""
+"""The `alight` program: it turns every expected failure into one message and an exit status."""
 
-import importlib
+import errno
+import gc
 import os
 import sys
 
-import click
-
+from alight.cli.forward import forward
 from alight.errors import AlightError, Refusal
-from alight.terminal import say
+from alight.terminal import say, say_findings
 
-COMMANDS = (
-    *("run", "status", "logs", "wait", "cancel", "retry", "why", "usage", "check"),
-    *("env", "fetch", "sync", "site", "quota", "doctor", "shell", "jupyter", "pull"),
-    *("new", "clean", "completion"),
-)
-
-
-class _LazyGroup(click.Group):
-    """Imports only the subcommand that runs: on a shared file system every import is felt."""
-
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
-            return None
-        command: click.Command = importlib.import_module(f"alight.cli.{cmd_name}").command
-        return command
-
-    def resolve_command(
-        self, ctx: click.Context, args: list[str]
-    ) -> tuple[str | None, click.Command | None, list[str]]:
-        if args[0] not in COMMANDS and not ctx.resilient_parsing:
-            from alight.errors import did_you_mean
-
-            ctx.fail(f"No such command {args[0]!r}. {did_you_mean(args[0], COMMANDS)}")
-        return super().resolve_command(ctx, args)
-
-
-@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="alight", message="alight %(version)s")
-@click.option(
-    "--host",
-    metavar="SSH_NAME",
-    expose_value=False,
-    help="Run the command on that cluster's login node, through ssh.",
-)
-def alight() -> None:
-    """Take an ML project to any Slurm cluster and make it run right the first time."""
+_FIXES = {
+    **dict.fromkeys(
+        (errno.ENOSPC, errno.EDQUOT), "Free some space: see `alight quota` and `alight clean`."
+    ),
+    **dict.fromkeys((errno.EACCES, errno.EROFS), "Use a folder that you may write in."),
+}
 
 
 def main() -> None:
-    from alight.cli.forward import forward
-
+    gc.set_threshold(50_000)  # start-up makes many objects and no garbage
     try:
         status = forward(sys.argv[1:])
         if status is None:
-            status = alight.main(prog_name="alight", standalone_mode=False)
-    except click.ClickException as error:
-        error.show()
-        status = error.exit_code
-    except (click.Abort, KeyboardInterrupt):
+            from alight.cli.group import dispatch
+
+            status = dispatch(sys.argv[1:])
+        sys.stdout.flush()
+    except KeyboardInterrupt:
         status = 130
     except Refusal as refusal:
-        from alight.cli.common import say_findings
-
         say_findings(refusal.findings)
         status = refusal.exit_status
     except AlightError as error:
@@ -74,6 +38,8 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 0
     except OSError as error:
-        say(f"error: {error.strerror or error}{f': {error.filename}' if error.filename else ''}")
+        where = f": {error.filename}" if error.filename else ""
+        say(f"error: {error.strerror or error}{where}\n{_FIXES.get(error.errno or 0, '')}".rstrip())
         status = 1
+    gc.freeze()  # nothing is left to collect before the exit
     sys.exit(status)

@@ -27,6 +27,10 @@ def find_project(cwd: Path) -> Project:
     in git. Nor does another user's, whose settings could run their commands as us.
     """
     cwd, home = cwd.resolve(), Path.home().resolve()
+    if not cwd.is_dir():
+        raise UsageError(f"The folder {cwd} does not exist.", "Go to the project's folder.")
+    if (known := os.environ.get("ALIGHT_PROJECT")) and cwd.is_relative_to(known):
+        return Project(Path(known), cwd)
     for folder in (cwd, *cwd.parents):
         foreign = folder.stat().st_uid not in (os.getuid(), cwd.stat().st_uid)
         if folder != cwd and (foreign or home.is_relative_to(folder)):

@@ -17,6 +17,9 @@ class Settings(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     site: str | None = None
     host: str | None = None
+    host_folder: str | None = None
+    send: tuple[str, ...] = ()
+    send_env: tuple[str, ...] = ()
 
     nodes: int | None = None
     gpus: int | None = None
@@ -48,12 +51,15 @@ class Settings(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     assets: tuple[str, ...] = ()
     prepare: str | None = None
+    online: bool | None = None
 
     total_time: int | None = None
     resume_args: tuple[str, ...] = ()
+    checkpoints: tuple[str, ...] = ()
     notice: int | None = None
     notice_signal: str | None = None
     stall_timeout: int | None = None
+    idle_timeout: int | None = None
 
     sweep: tuple[str, ...] = ()
     max_running: int | None = None
@@ -116,6 +122,14 @@ def _list(value: object) -> tuple[str, ...]:
         raise UsageError(f"{value!r} has a quote that is not closed.") from None
 
 
+def _axes(value: object) -> tuple[str, ...]:
+    """A list of `KEY=V1,V2` and file names, or a table of each key's values."""
+    if not isinstance(value, dict):
+        return _list([value] if isinstance(value, str) else value)
+    listed = {k: v if isinstance(v, list | tuple | range) else [v] for k, v in value.items()}
+    return tuple(f"{k}=" + ",".join(f'"{each}"' for each in v) for k, v in listed.items())
+
+
 def _variables(value: object) -> dict[str, str]:
     if not isinstance(value, dict):
         raise UsageError("It must be a table.", 'Write [variables], then NAME = "value" below.')
@@ -142,9 +156,11 @@ _READERS: dict[str, Callable[[object], object]] = {
     **dict.fromkeys(Settings.__struct_fields__, _word),
     **dict.fromkeys(("nodes", "cpus_per_task", "ranks_per_node", "max_running"), _whole(1)),
     **dict.fromkeys(("gpus", "gpus_per_node"), _whole(0)),
-    **dict.fromkeys(("time", "total_time", "notice", "stall_timeout"), _duration),
-    **dict.fromkeys(("test", "freeze", "yes"), _switch),
-    **dict.fromkeys(("sbatch", "modules", "overrides", "assets", "resume_args", "sweep"), _list),
+    **dict.fromkeys(("time", "total_time", "notice", "stall_timeout", "idle_timeout"), _duration),
+    **dict.fromkeys(("test", "freeze", "online", "yes"), _switch),
+    **dict.fromkeys(("sbatch", "modules", "overrides", "assets", "resume_args"), _list),
+    **dict.fromkeys(("send", "send_env", "checkpoints"), _list),
+    "sweep": _axes,
     **dict.fromkeys(("site", "launcher"), lambda value: _word(value).lower()),
     **dict.fromkeys(("job_name", "env", "image", "requirements"), _text),
     "mem": lambda value: parse_memory(_word(value)),
@@ -165,7 +181,7 @@ def read_layer(typed: Mapping[str, object], where: Callable[[str], str]) -> dict
             raise UsageError(f"{where(spelling)} is not a setting.", hint)
         if key in layer and key != "gpu_type":
             raise UsageError(f"{where(spelling)} is set twice.", "Remove one of the spellings.")
-        if value is None or value == "":
+        if value is None or value in ("", ()):
             continue
         if key in ("gpus", "gpus_per_node") and isinstance(value, str) and ":" in value:
             layer["gpu_type"], _, value = value.strip().rpartition(":")

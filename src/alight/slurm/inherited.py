@@ -27,7 +27,7 @@ _AS_OPTION = {
 _KEPT = frozenset({"SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT"})
 _DROPPED_PREFIXES = (
     *("SBATCH_", "SLURM_", "SLURMD_", "SRUN_", "SALLOC_"),
-    *("PMI_", "PMIX_", "OMPI_COMM_WORLD_", "TORCHELASTIC_"),
+    *("PMI_", "PMIX_", "OMPI_COMM_WORLD_", "TORCHELASTIC_", "PET_"),
 )
 _DROPPED = frozenset(
     {
@@ -72,8 +72,9 @@ def sbatch_notes(environ: Mapping[str, str]) -> list[str]:
 
 def without_job_variables(environ: Mapping[str, str]) -> dict[str, str]:
     """`environ` less whatever an enclosing job or launcher left in it, GPU visibility aside."""
+    kept = _KEPT if "SLURM_JOB_ID" in environ else _KEPT | {"SLURM_MPI_TYPE"}
     return {
         name: value
         for name, value in environ.items()
-        if name in _KEPT or not (name in _DROPPED or name.startswith(_DROPPED_PREFIXES))
+        if name in kept or not (name in _DROPPED or name.startswith(_DROPPED_PREFIXES))
     }

@@ -1,0 +1,56 @@
+"""The tree of commands. Each subcommand is the `command` of the module that has its name."""
+
+import importlib
+
+import click
+
+from alight.errors import did_you_mean
+
+COMMANDS = (
+    *("run", "status", "logs", "wait", "cancel", "retry", "why", "usage", "check"),
+    *("env", "fetch", "sync", "site", "quota", "doctor", "shell", "jupyter", "pull"),
+    *("new", "clean", "completion"),
+)
+
+
+class _LazyGroup(click.Group):
+    """Imports only the subcommand that runs: on a shared file system every import is felt."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"alight.cli.{cmd_name}").command
+        return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in COMMANDS and not ctx.resilient_parsing:
+            ctx.fail(f"No such command {args[0]!r}. {did_you_mean(args[0], COMMANDS)}")
+        return super().resolve_command(ctx, args)
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="alight", message="alight %(version)s")
+@click.option(
+    "--host",
+    metavar="SSH_NAME",
+    expose_value=False,
+    help="Run the command on that cluster's login node, through ssh.",
+)
+def alight() -> None:
+    """Take an ML project to any Slurm cluster and make it run right the first time."""
+
+
+def dispatch(argv: list[str]) -> int:
+    """Run a command line, and return its exit status."""
+    try:
+        return int(alight.main(argv, prog_name="alight", standalone_mode=False) or 0)
+    except click.ClickException as error:
+        error.show()
+        return error.exit_code
+    except click.Abort:
+        raise KeyboardInterrupt from None

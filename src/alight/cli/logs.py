@@ -1,0 +1,57 @@
+"""`alight logs`."""
+
+import re
+import sys
+from collections.abc import Iterable
+from typing import TextIO
+
+import click
+
+from alight import api
+from alight.cli.common import emit, json_option, run_argument
+from alight.runs import watch
+from alight.runs.logs import stream
+from alight.terminal import say
+
+# Colours are kept. Other escapes could retitle the terminal, fill its clipboard or hide lines.
+_NOT_TEXT = (
+    rb"\x1b(?!\[[\d;]*m)(?:\[[0-?]*[ -/]*[@-~])?|[\x00-\x08\x0e-\x1a\x1c-\x1f]|\xc2[\x80-\x9f]"
+)
+
+
+@click.command()
+@run_argument()
+@click.option("-f", "--follow", is_flag=True, help="Go on until the run is over.")
+@click.option("--rank", type=int, metavar="N", help="Only this rank's output, without labels.")
+@click.option("--task", type=int, metavar="N", help="Only this point of a sweep.")
+@click.option("--skip-bytes", type=int, default=0, hidden=True)
+@json_option
+def command(
+    run: str | None,
+    *,
+    follow: bool,
+    rank: int | None,
+    task: int | None,
+    skip_bytes: int,
+    as_json: bool,
+) -> None:
+    """Show what RUN has printed."""
+    found = api.find(run)
+    now = found.status()
+    if now.state == "pending" and not any(point.attempts[1:] for point in now.points):
+        say(f"Run {found.id} has not started yet. `alight why` says what it is waiting for.")
+    blocks = stream(
+        found.record, watch.follow(found.record) if follow else [now], rank=rank, task=task
+    )
+    if as_json:
+        emit({"id": found.id, "log": b"".join(blocks).decode(errors="replace")})
+    else:
+        write_log(blocks, sys.stdout, skip=skip_bytes)
+
+
+def write_log(blocks: Iterable[bytes], to: TextIO, *, skip: int = 0) -> None:
+    is_terminal = to.isatty()
+    for block in blocks:
+        block, skip = block[skip:], max(0, skip - len(block))
+        to.buffer.write(re.sub(_NOT_TEXT, b"", block) if is_terminal else block)
+        to.buffer.flush()

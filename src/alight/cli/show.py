@@ -1,0 +1,128 @@
+"""Runs in words and tables, for `status` and `wait`."""
+
+import time
+from collections.abc import Sequence
+
+from alight.cli.common import emit
+from alight.runs.record import Record
+from alight.runs.report import full
+from alight.runs.run import Run
+from alight.runs.state import Attempt, Status
+from alight.terminal import one_line
+from alight.units import format_time
+
+_UNEXPLAINED = ("completed", "cancelled", "running", "unknown")
+_MOST_POINT_ROWS = 200
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    cells = [[one_line("" if c is None else str(c)) for c in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def duration(attempt: Attempt | None) -> str:
+    if not (attempt and attempt.began):
+        return ""
+    return format_time((attempt.ended or time.time()) - attempt.began)
+
+
+def state_text(record: Record, status: Status) -> str:
+    if not record.points:
+        return status.state
+    counts = ", ".join(f"{number} {state}" for state, number in status.counts.most_common())
+    return f"{status.state} ({counts})" if len(status.counts) > 1 else counts
+
+
+def headline(record: Record, status: Status) -> str:
+    point, attempt = status.point, status.attempt
+    text = f"Run {record.id}: {state_text(record, status)}"
+    if record.points or attempt is None:
+        return f"{text}. {point.reason}" if attempt is None and point.reason else text
+    if len(point.attempts) > 1:
+        text += f" in attempt {len(point.attempts)}"
+    if status.state == "pending":
+        return f"{text} ({point.reason})" if point.reason else text
+    if attempt.ended:
+        text += f" after {duration(attempt)}"
+    if attempt.state == "failed" and attempt.exit_code:
+        text += f", with exit code {attempt.exit_code}"
+    if (first := attempt.failure) and record.nodes * record.tasks_per_node > 1:
+        text += f"; rank {first.rank} on {first.node} failed first"
+    return f"{text}. {point.reason}".rstrip()
+
+
+def outcome_lines(run: Run, status: Status) -> list[str]:
+    """The headline, and the cause of a failure or a wait."""
+    lines = [headline(run.record, status)]
+    if run.record.points:
+        return lines + _causes(run, status)
+    if status.state not in _UNEXPLAINED:
+        from alight.runs.why import explain_run
+
+        found = explain_run(run.record, status)
+        lines += [f"Cause: {found.summary}", f"More:  alight why {run.id}"]
+    return lines
+
+
+def emit_run(run: Run, status: Status) -> None:
+    fields = full(run.record, status)
+    if status.state not in _UNEXPLAINED:
+        from alight.runs.why import explain_run
+
+        fields["cause"] = explain_run(run.record, status).cause
+    emit(fields)
+
+
+def _causes(run: Run, status: Status) -> list[str]:
+    """A sweep's failures, grouped by cause."""
+    from alight.runs.request import read_request
+
+    groups: dict[str, tuple[str, list[int]]] = {}
+    for asked, point in zip(read_request(run.record).points, status.points, strict=True):
+        if point.state not in (*_UNEXPLAINED, "pending"):
+            from alight.runs.why import explain_point
+
+            found = explain_point(run.record, point)
+            groups.setdefault(found.cause, (found.summary, []))[1].append(asked.task)
+    lines = [
+        f"{len(tasks)} x {cause} (task {_some(tasks)}): {example}"
+        for cause, (example, tasks) in sorted(groups.items(), key=lambda item: -len(item[1][1]))
+    ]
+    return lines + [f"To run them again: alight retry {run.id}"] * bool(
+        lines and not status.is_open
+    )
+
+
+def _some(numbers: Sequence[int]) -> str:
+    return ", ".join(map(str, numbers[:8])) + ", ..." * (len(numbers) > 8)
+
+
+def details(run: Run, status: Status) -> str:
+    """A table of a sweep's points by their values, or of a run's attempts."""
+    if not run.record.points:
+        attempts = enumerate(status.point.attempts, 1)
+        rows = [(n, a.job_id, a.state, a.exit_code, duration(a)) for n, a in attempts]
+        return table(("ATTEMPT", "JOB", "STATE", "EXIT", "TIME"), rows)
+    from alight.runs.request import read_request
+
+    asked = read_request(run.record).points
+    both = list(zip(asked, status.points, strict=True))
+    if len(both) > _MOST_POINT_ROWS:
+        both = [pair for pair in both if pair[1].state not in ("completed", "pending")]
+    listed = table(
+        ("TASK", *asked[0].values, "STATE", "EXIT", "TIME"),
+        [
+            (
+                point.task,
+                *point.values.values(),
+                seen.state,
+                last and last.exit_code,
+                duration(last),
+            )
+            for point, seen in both[:_MOST_POINT_ROWS]
+            for last in [seen.attempts[-1] if seen.attempts else None]
+        ],
+    )
+    hidden = len(asked) - len(both[:_MOST_POINT_ROWS])
+    return listed + f"\n... and {hidden:,} more, which --json lists." * bool(hidden)

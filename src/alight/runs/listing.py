@@ -1,0 +1,85 @@
+"""Find runs: by id, job id, name or project."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from alight.errors import AlightError, UsageError, did_you_mean
+from alight.runs.record import Record, read_record, runs_folder
+from alight.terminal import say
+
+
+def new_id() -> str:
+    """Ids sort by age, to the second."""
+    import time
+
+    return f"{time.strftime('%y%m%d-%H%M%S', time.gmtime())}-{os.urandom(3).hex()}"
+
+
+def run_ids() -> list[str]:
+    """Newest first. A folder whose name starts with a dot is still being written."""
+    try:
+        return sorted((n for n in os.listdir(runs_folder()) if n[0].isdigit()), reverse=True)
+    except FileNotFoundError:
+        return []
+
+
+def records(project: Path | None = None) -> Iterator[Record]:
+    """Newest first. One damaged record does not hide the others."""
+    folder = runs_folder()
+    same_second: list[Record] = []
+    for run_id in run_ids():
+        if same_second and same_second[0].id[:13] != run_id[:13]:
+            yield from sorted(same_second, key=lambda each: -each.created)
+            same_second = []
+        try:
+            record = read_record(f"{folder}/{run_id}")
+        except AlightError as error:
+            say(f"warning: {error}")
+            continue
+        if project is None or record.project == str(project):
+            same_second.append(record)
+    yield from sorted(same_second, key=lambda each: -each.created)
+
+
+def find(run: str | None, project: Path) -> Record:
+    """The newest run that `run` names, the project's own first; by default, its latest."""
+    if run is None:
+        if latest := next(records(project), None):
+            return latest
+        fix = "Start one with `alight run`, or see `alight status --all` for other projects'."
+        raise AlightError(f"There is no run yet in {project}.", fix)
+    ids = run_ids()
+    if run in ids:
+        return read_record(runs_folder() / run)
+    if run.replace("_", "").isdigit():
+        queued = f"job-{run.partition('_')[0]}.queued"
+        for run_id in ids:
+            if os.path.exists(f"{runs_folder()}/{run_id}/{queued}"):
+                return read_record(runs_folder() / run_id)
+    elsewhere, names = None, set()
+    for record in records():
+        if record.name == run and record.project == str(project):
+            return record
+        elsewhere = elsewhere or (record if record.name == run else None)
+        names.add(record.name)
+    by_ending = [run_id for run_id in ids if run_id.endswith(f"-{run}")]
+    if elsewhere or len(by_ending) == 1:
+        return elsewhere or read_record(runs_folder() / by_ending[0])
+    fix = did_you_mean(run, names) or "`alight status --all` lists the runs."
+    raise UsageError(f"No run has the id, job id or name {run!r}.", fix)
+
+
+def needed_paths() -> set[str]:
+    """What queued and running jobs need from the store. Any doubt counts as a need."""
+    from alight.runs.watch import statuses
+    from alight.sites.load import site_name
+
+    needy = [record for record in records() if record.needs]
+    here = {"local", site_name(None)}
+    return {
+        path
+        for record, status in zip(needy, statuses(needy), strict=True)
+        if status.is_open or (status.state == "unknown" and record.site not in here)
+        for path in record.needs
+    }

@@ -1,0 +1,111 @@
+"""Submit a run again: the same command, code, packages and variables, with any changes."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import msgspec
+
+from alight.envs.environment import EnvSpec
+from alight.errors import AlightError
+from alight.node.freeze import changed
+from alight.plan.launchers import Choice
+from alight.plan.plan import Plan
+from alight.plan.sweep import Point
+from alight.plan.words import secret_names
+from alight.project.layers import Project, read_flags
+from alight.project.settings import Settings, merge
+from alight.runs import keys
+from alight.runs.draft import Earlier, draft
+from alight.runs.request import Request, read_request, restored
+from alight.runs.run import Run
+from alight.runs.state import Status
+from alight.runs.submit import submit
+from alight.sites.load import load_site
+from alight.terminal import say
+
+_ENVIRONMENT = {"env", "python", "image", "site", "partition", "gpu_type", "constraint"}
+
+
+def retry(run: Run, flags: Mapping[str, object], *, fresh: bool = False) -> Run:
+    """With `fresh`, the code and the packages are taken as they are now."""
+    if earlier := keys.claimed_run():
+        return earlier
+    request = read_request(run.record)
+    with _variables(restored(request)):
+        plan = _replan(run, request, flags, fresh=fresh)
+        return submit(plan, retry_of=run.record, frozen=None if fresh else run.folder)
+
+
+def plan_retry(run: Run, flags: Mapping[str, object], *, fresh: bool = False) -> Plan:
+    request = read_request(run.record)
+    with _variables(restored(request)):
+        return _replan(run, request, flags, fresh=fresh)
+
+
+@contextlib.contextmanager
+def _variables(environ: Mapping[str, str]) -> Iterator[None]:
+    """Planning reads the environment too, for caches and package indexes."""
+    current = dict(os.environ)
+    try:
+        os.environ.clear()
+        os.environ.update(environ)
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(current)
+
+
+def _replan(run: Run, request: Request, flags: Mapping[str, object], *, fresh: bool) -> Plan:
+    record, status = run.record, run.status()
+    if status.is_open:
+        fix = f"Wait for its end, or end it with `alight cancel {run.id}`."
+        raise AlightError(f"Run {run.id} is not over: it is {status.state}.", fix)
+    if not os.path.isdir(record.cwd):
+        raise AlightError(f"The run's folder {record.cwd} is gone.", "Use `alight run` instead.")
+
+    changes = read_flags(flags, Path.cwd())
+    if not changes.get("sbatch"):
+        changes.pop("sbatch", None)
+    once = ("dependency", "yes")
+    kept = {key: value for key, value in request.settings.items() if key not in once}
+    kept["sbatch"] = [each for each in kept.get("sbatch", ()) if each not in ("--hold", "-H")]
+    settings = msgspec.convert(merge(changes, kept), Settings)
+    _require_secrets(record.command, settings, request)
+    if not fresh and (edited := changed(str(run.folder))):
+        listed = ", ".join(edited[:5]) + (", ..." if len(edited) > 5 else "")
+        say(f"warning: This runs the code as first submitted, without your edits to {listed}.")
+        say("  To run them, cancel it and use `alight retry --fresh`.")
+
+    keeps_choice = not (fresh or changes.keys() & {"launcher", "ranks_per_node"})
+    had_gpus = bool(record.gpus_per_node)
+    changes_gpus = any(bool(changes[key]) != had_gpus for key in changes if key[:4] == "gpus")
+    keeps_packages = not (fresh or changes_gpus or changes.keys() & _ENVIRONMENT)
+    earlier = Earlier(
+        label=None if status.state == "completed" else request.label,
+        choice=msgspec.convert(request.choice, Choice) if keeps_choice else None,
+        env_spec=msgspec.convert(request.env_spec, EnvSpec) if keeps_packages else None,
+        points=_unfinished(request, status),
+    )
+    project = Project(Path(record.project), Path(record.cwd))
+    site = load_site(changes.get("site", record.site), settings.account)
+    return draft(record.command, project, settings, site, earlier=earlier)
+
+
+def _unfinished(request: Request, status: Status) -> tuple[Point, ...]:
+    if request.points and status.state == "completed":
+        raise AlightError("Every point of this sweep completed.", "There is nothing to retry.")
+    both = zip(request.points, status.points, strict=False)
+    return tuple(Point(p.task, p.values) for p, seen in both if seen.state != "completed")
+
+
+def _require_secrets(command: tuple[str, ...], settings: Settings, request: Request) -> None:
+    needed = secret_names((*command, *settings.resume_args, *settings.variables.values()))
+    if missing := sorted(needed - os.environ.keys()):
+        problem = f"The command needs secrets, which are never written down: {', '.join(missing)}."
+        raise AlightError(problem, f"Export them, as in `export {missing[0]}=...`, and retry.")
+    if unset := sorted(set(request.secret_names) - os.environ.keys()):
+        say(
+            f"warning: These secrets were exported the first time, but not now: {', '.join(unset)}."
+        )

@@ -1,0 +1,256 @@
+"""Work out a run's state from the job's own records and from what Slurm says."""
+
+import os
+import time
+from collections import Counter
+from collections.abc import Mapping
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from alight.node import ends
+from alight.runs.ledger import Entry, Ledger
+from alight.runs.record import Record
+from alight.slurm.jobs import Job, State
+
+CANCELLED, ALIVE = "cancelled", "alive"
+_HEARTBEAT_LOST = 60
+# Longer than sbatch may take, so that a submission still on its way is not given up.
+_SUBMISSION_LOST = 300
+
+
+class Failure(Struct, frozen=True):
+    """How one rank ended badly. A secondary failure only followed another's, or a signal."""
+
+    rank: int
+    node: str
+    exit_code: int
+    signal: int | None
+    time: float
+    secondary: bool
+
+
+class ExitRecord(Struct, frozen=True):
+    status: int
+    stopped: bool
+    began: int
+    ended: int
+
+
+class Attempt(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    job_id: str
+    key: str
+    state: State
+    exit_code: int | None = None
+    reason: str = ""
+    """Slurm's reason while it is pending; otherwise a sentence, if there is more to say."""
+    failure: Failure | None = None
+    """The rank that failed first."""
+    began: int | None = None
+    ended: int | None = None
+    is_open: bool = False
+    """Its state may still change by itself."""
+
+
+class Point(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The command with one set of values, over all its attempts."""
+
+    state: State
+    attempts: tuple[Attempt, ...] = ()
+    reason: str = ""
+    is_open: bool = False
+
+
+class Status(Struct, frozen=True):
+    points: tuple[Point, ...]
+
+    @property
+    def is_open(self) -> bool:
+        return any(point.is_open for point in self.points)
+
+    @property
+    def counts(self) -> Counter[State]:
+        return Counter(point.state for point in self.points)
+
+    @property
+    def state(self) -> State:
+        """A sweep has its liveliest point's state, and then its most common way of failing."""
+        counts = self.counts
+        if live := next((state for state in ("running", "pending") if counts[state]), None):
+            return live  # type: ignore[return-value]
+        return next(
+            (state for state, _ in counts.most_common() if state != "completed"), "completed"
+        )
+
+    @property
+    def point(self) -> Point:
+        """The first point that is in the run's state."""
+        state = self.state
+        return next(point for point in self.points if point.state == state)
+
+    @property
+    def attempt(self) -> Attempt | None:
+        """That point's latest attempt."""
+        attempts = self.point.attempts
+        return attempts[-1] if attempts else None
+
+
+class Sighting(Struct, frozen=True):
+    """What Slurm said about one run's jobs."""
+
+    jobs: Mapping[str, Job] = {}
+    silence: str = "Slurm has not been asked."
+    """Why the queue could not be read. Empty if it was, so that a job not in `jobs` is over."""
+
+
+def assess(record: Record, ledger: Ledger, sighting: Sighting, known: dict[str, Attempt]) -> Status:
+    """`known` remembers the attempts that are settled, so that their files are read only once."""
+    folder = str(record.folder)
+    ranks: dict[str, list[str]] = {}
+    for name in ledger.names:
+        key, is_rank, _ = name.removeprefix("job-").rpartition(".rank")
+        if is_rank and name.startswith("job-"):
+            ranks.setdefault(key, []).append(f"{folder}/{name}")
+    is_alive = record.is_local and _is_alive(record)
+
+    def attempt(entry: Entry) -> Attempt:
+        if entry.key in known:
+            return known[entry.key]
+        job = sighting.jobs.get(entry.job_id)
+        if is_alive:
+            job = Job(entry.job_id, "running" if ledger.has(entry.key, "log") else "pending", "")
+        silence = "" if record.is_local else sighting.silence
+        result = _attempt(folder, entry, ledger, ranks.get(entry.key, []), job, silence)
+        if not result.is_open and result.state != "unknown":
+            known[entry.key] = result
+        return result
+
+    points: list[Point] = []
+    for number, entries in enumerate(ledger.entries(record)):
+        ran = [attempt(entry) for entry in entries if not ledger.has(entry.key, "skip")]
+        skips = (ends.job_file(folder, e.key, "skip") for e in entries if ledger.has(e.key, "skip"))
+        stop = next(filter(None, map(ends.read_json, skips)), "")
+        before = number - (record.lanes or number + 1) * record.pack
+        leader = points[before] if before >= 0 else None
+        points.append(
+            _point(record, ran, stop) if ran else _unqueued(record, ledger, sighting, leader)
+        )
+    return Status(tuple(points))
+
+
+def _is_alive(record: Record) -> bool:
+    try:
+        beat = os.stat(record.folder / ALIVE).st_mtime
+    except FileNotFoundError:
+        beat = record.created
+    return time.time() - beat < _HEARTBEAT_LOST
+
+
+def _attempt(
+    folder: str, entry: Entry, ledger: Ledger, ranks: list[str], job: Job | None, silence: str
+) -> Attempt:
+    key = entry.key
+    written = ledger.has(key, "exit") and ends.read_json(ends.job_file(folder, key, "exit"))
+    end = msgspec.convert(written, ExitRecord) if written else None
+    failures = [msgspec.convert(each, Failure) for each in map(ends.read_json, ranks) if each]
+    first = min(failures, key=lambda each: (each.secondary, each.time), default=None)
+    is_clean = end is not None and end.status == 0
+    is_live = job is not None and job.state in ("pending", "running", "unknown")
+    is_wanted = not is_clean and (end or not is_live or (job and job.is_ending))
+    tail = ends.log_tail(folder, key) if is_wanted and ledger.has(key, "log") else ""
+    was_cancelled = CANCELLED in ledger.names
+
+    state, is_open = _judge(end, first, tail, job, silence, was_cancelled=was_cancelled)
+    if state == "completed" and key != entry.job_id and not is_clean:
+        state = "unknown"  # Slurm's word is for the whole job, not for this point
+    if (
+        ledger.has(key, "attempt")
+        and ledger.has(key, "notice")
+        and state in ("completed", "failed")
+    ):
+        state = "timeout"  # in a chain, a command that leaves after the notice has only paused
+
+    code = first.exit_code if first else end.status if end else job and job.exit_code
+    reason = job.reason if job and state == "pending" and job.reason != "None" else ""
+    if state == "unknown":
+        reason = silence or "The job left no record of its end, and Slurm has none either."
+    return Attempt(
+        job_id=entry.job_id,
+        key=key,
+        state=state,
+        exit_code=None if is_open else 0 if state == "completed" else code or None,
+        reason=reason,
+        failure=first if state in ("failed", "out-of-memory") else None,
+        began=end and end.began,
+        ended=end and end.ended,
+        is_open=is_open,
+    )
+
+
+def _judge(
+    end: ExitRecord | None,
+    first: Failure | None,
+    tail: str,
+    job: Job | None,
+    silence: str,
+    *,
+    was_cancelled: bool,
+) -> tuple[State, bool]:
+    """The state, and whether it may still change. No record never means success."""
+    if end and end.status == 0:
+        return "completed", False
+    if job and job.state == "pending":  # also a job that was requeued on request
+        return ("cancelled", False) if was_cancelled else ("pending", True)
+    verdict: State | None = ends.verdict(tail)  # type: ignore[assignment]
+    failed: State = "out-of-memory" if ends.ran_out_of_memory(tail) else "failed"
+    is_own_fault = not first.secondary if first else end is not None and end.status < 128
+    if end and not end.stopped and not verdict and (is_own_fault or failed != "failed"):
+        return failed, False
+    if job and job.state in ("running", "unknown"):
+        if verdict and (end or job.is_ending):
+            return verdict, False
+        if was_cancelled and (end or job.is_ending):
+            return "cancelled", False
+        return (failed, False) if end and not job.origin else (job.state, True)
+    if job:
+        return verdict or (failed if job.state == "failed" else job.state), False
+    if verdict or (was_cancelled and not silence):
+        return verdict or "cancelled", False
+    if end and not silence:
+        return "cancelled" if end.stopped else failed, False
+    return "unknown", bool(silence)
+
+
+def _point(record: Record, attempts: list[Attempt], stop: str) -> Point:
+    # An attempt is queued while the one before runs, and is dropped if that one ends the chain.
+    for number, attempt in enumerate(attempts):
+        if attempt.is_open or attempt.state in (
+            "completed",
+            "failed",
+            "out-of-memory",
+            "cancelled",
+        ):
+            del attempts[number + 1 :]
+            break
+    last = attempts[-1]
+    if record.total_time and last.state == "timeout" and not stop:
+        stop = "The total time is spent."
+    return Point(
+        state=last.state, attempts=tuple(attempts), reason=stop or last.reason, is_open=last.is_open
+    )
+
+
+def _unqueued(record: Record, ledger: Ledger, sighting: Sighting, leader: Point | None) -> Point:
+    """A point without a job. `leader` is the one before it in its lane, whose job queues it."""
+    if CANCELLED in ledger.names:
+        return Point(state="cancelled")
+    if leader:
+        lost = Point(state="cancelled", reason="The job that was to queue it did not.")
+        waiting = replace(leader, state="pending", attempts=(), reason="Dependency")
+        return waiting if leader.is_open else lost
+    if time.time() - record.created < _SUBMISSION_LOST or (
+        sighting.silence and not record.is_local
+    ):
+        return Point(state="unknown", reason="sbatch has not confirmed the job.", is_open=True)
+    return Point(state="failed", reason="It never reached Slurm.")

@@ -1,0 +1,230 @@
+"""Prepare a plan, write its run folder, and hand it to Slurm or to this machine, exactly once."""
+
+import contextlib
+import os
+import sys
+import time
+from collections.abc import Iterable
+from functools import partial
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from alight.assets import provide as assets
+from alight.envs import provide as environments
+from alight.errors import AlightError, Finding, Refusal
+from alight.plan import succession
+from alight.plan.plan import Plan
+from alight.plan.script import array_range, render, render_enter
+from alight.plan.summary import summary
+from alight.project.snapshot import write_snapshot
+from alight.runs import keys
+from alight.runs.bundle import node_archive
+from alight.runs.draft import assets_of
+from alight.runs.ledger import note_queued, read_ledger
+from alight.runs.record import RECORD, REQUEST, SCRIPT, Record, encode
+from alight.runs.request import Request, StoredPoint, exported, split_secrets
+from alight.runs.run import Run
+from alight.sites.load import forget, require_here
+from alight.slurm import jobs
+from alight.slurm.command import SlurmError
+from alight.store import make_private
+from alight.terminal import confirm, say, say_findings
+
+SNAPSHOT, LOCK = "code.zip", "environment.lock"
+
+
+def submit(plan: Plan, *, retry_of: Record | None = None, frozen: Path | None = None) -> Run:
+    """`frozen` is the folder of an earlier run, whose code and packages this one uses again."""
+    if earlier := keys.claimed_run():
+        return earlier
+    require_here(plan.site)
+    _refuse_errors(plan.findings)
+    say("\n".join(summary(plan)))
+    ceiling = plan.settings.max_cost
+    if plan.cost and ceiling is not None and plan.cost.amount > ceiling:
+        question = f"This can cost {plan.cost}, over your max_cost of {ceiling:g}. Submit it?"
+        confirm(question, yes=plan.settings.yes)
+    if plan.site.is_local and plan.settings.dependency:
+        from alight.runs.dependency import resolve
+
+        resolve(plan.settings.dependency, plan.project.root, wait_here=True)
+
+    # The code is frozen first: the user may go on editing during a long build.
+    draft = make_private(plan.folder.with_name(f".{plan.id}"))
+    try:
+        findings = _freeze(plan, draft, frozen)
+        plan = _prepare(plan, frozen)
+        _refuse_errors(findings := (*plan.findings, *findings))
+        say_findings(findings)
+        record = _record(plan, retry_of)
+        _fill(draft, plan, record)
+        draft.rename(plan.folder)
+    except BaseException:
+        _remove(draft)
+        raise
+    if winner := keys.claim(record):
+        _remove(plan.folder)
+        return winner
+    (_start_here if plan.site.is_local else _send)(plan, record)
+    return Run(record)
+
+
+def _refuse_errors(findings: Iterable[Finding]) -> None:
+    if any(found.severity == "error" for found in findings):
+        raise Refusal(*findings)
+
+
+def _freeze(plan: Plan, folder: Path, frozen: Path | None) -> tuple[Finding, ...]:
+    if frozen and (frozen / SNAPSHOT).exists() and plan.settings.freeze:
+        import shutil
+
+        shutil.copy2(frozen / SNAPSHOT, folder)
+        return ()
+    return write_snapshot(plan.project, plan.command, plan.settings, folder / SNAPSHOT, plan.code)
+
+
+def _prepare(plan: Plan, frozen: Path | None) -> Plan:
+    lock = frozen / LOCK if frozen and (frozen / LOCK).exists() else None
+    imports = plan.code.imports - {"alight"}  # `alight.node` travels with the run
+    environment = environments.provide(plan.env_spec, imports, lock=lock)
+    _refuse_errors(environment.findings)
+    inside = None if environment.build_command else partial(environments.local_command, environment)
+    provision = assets.provide(assets_of(plan), plan.site, plan.settings, plan.project, inside)
+    return replace(plan, environment=environment, provision=provision)
+
+
+def _record(plan: Plan, retry_of: Record | None) -> Record:
+    one, sweep, hourly = plan.allocation, plan.sweep, plan.job_allocation.hourly_cost
+    record = Record(
+        id=plan.id,
+        name=plan.name,
+        created=time.time(),
+        site=plan.site.name,
+        project=str(plan.project.root),
+        cwd=str(plan.project.cwd),
+        command=plan.command,
+        launcher=plan.launch.name,
+        partition=one.partition,
+        account=one.account,
+        qos=one.qos,
+        nodes=one.nodes,
+        gpus_per_node=one.gpus_per_node,
+        tasks_per_node=one.tasks_per_node,
+        ranks_per_node=plan.launch.ranks_per_node,
+        cpus_per_task=one.cpus_per_task,
+        memory=one.memory,
+        time=one.time,
+        total_time=plan.settings.total_time,
+        hourly_cost=hourly and hourly.amount,
+        cost_unit=hourly and hourly.unit,
+        needs=(*plan.environment.needs, *plan.provision.needs),
+        retry_of=retry_of and retry_of.id,
+    )
+    if not sweep:
+        return record
+    arrays = [(0, sweep.jobs)] if plan.site.is_local else sweep.arrays()
+    shape = {"pack": sweep.pack, "lanes": sweep.lanes, "arrays": tuple(arrays)}
+    return replace(record, points=len(sweep.points), **shape)
+
+
+def _fill(folder: Path, plan: Plan, record: Record) -> None:
+    variables, secret_names = split_secrets(exported(os.environ))
+    points = plan.sweep.points if plan.sweep else ()
+    request = Request(
+        label=plan.label,
+        settings=msgspec.to_builtins(plan.settings),
+        choice=msgspec.to_builtins(plan.choice),
+        env_spec=msgspec.to_builtins(plan.env_spec),
+        points=tuple(StoredPoint(point.task, point.values) for point in points),
+        variables=variables,
+        secret_names=secret_names,
+    )
+    files: dict[str, str | bytes] = {
+        **plan.environment.files,
+        **({succession.POINTS_FILE: succession.points_file(plan)} if points else {}),
+        "node.zip": node_archive(),
+        "enter.sh": render_enter(plan),
+        SCRIPT: render(plan),
+        REQUEST: encode(request),
+        RECORD: encode(record),
+    }
+    for name, content in files.items():
+        (folder / name).write_bytes(os.fsencode(content))
+
+
+def _remove(folder: Path) -> None:
+    import shutil
+
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def _start_here(plan: Plan, record: Record) -> None:
+    limits = (record.points, plan.settings.max_running or 1, record.time, record.total_time)
+    runner = [sys.executable, "-I", "-S", f"{plan.folder}/node.zip", "local", str(plan.folder)]
+    runner += [str(limit or 0) for limit in limits]
+    env = exported(os.environ) | plan.secrets | {"ALIGHT_TOOL_PYTHON": sys.executable}
+    detached = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_RDWR, 0) for fd in (0, 1, 2)]
+    pid = os.posix_spawn(runner[0], runner, env, file_actions=detached, setsid=True)
+    note_queued(record, str(pid), record.arrays[0])
+
+
+def _send(plan: Plan, record: Record) -> None:
+    env = exported(os.environ) | plan.secrets
+    after = [d.value or "" for d in plan.passed if d.option == "dependency"]
+    try:
+        if plan.environment.build_command:
+            from alight.runs.build_job import queue_build
+
+            after.append(f"afterok:{queue_build(plan, plan.folder, env)}")
+        for array in record.arrays:
+            options = [f"--dependency={','.join(after)}", "--kill-on-invalid-dep=yes"] * bool(after)
+            options += [f"--array={array_range(plan, array[1])}"] * bool(plan.sweep)
+            job = _send_once(record, array, options, env)
+            if plan.settings.max_running and not record.lanes:  # Slurm's cap is for one array
+                after = [*(term for term in after if term[:9] != "afterany:"), f"afterany:{job}"]
+    except SlurmError as error:
+        if not error.answered:
+            raise
+        forget()  # what we knew about the cluster may be why
+        with contextlib.suppress(AlightError):
+            if read_ledger(record).queued or plan.environment.build_command:
+                Run(record).cancel()
+        keys.release()
+        _remove(plan.folder)
+        fix = "Nothing was submitted. `alight site show` lists the partitions, limits and accounts."
+        raise AlightError(f"Slurm refused the job. {error.stderr.strip()}", fix) from None
+
+
+def _send_once(
+    record: Record, array: tuple[int, int], options: list[str], env: dict[str, str]
+) -> str:
+    """Where sbatch's answer is lost, the job is looked for. It is never sent again."""
+    try:
+        job = jobs.submit(record.folder / SCRIPT, options, [str(array[0])] * bool(array[0]), env)
+        note_queued(record, job, array)
+        return job
+    except (SlurmError, KeyboardInterrupt) as error:
+        if isinstance(error, SlurmError) and error.answered:
+            raise
+        say(f"sbatch gave no answer. Looking for run {record.id} in the queue.")
+        found = _look_for(record, array)
+        if found and isinstance(error, SlurmError):
+            return found
+        outcome = f"was submitted, as job {found}" if found else "may still reach the queue"
+        advice = f"Do not submit it again before `alight status {record.id}` shows its state."
+        if isinstance(error, KeyboardInterrupt):
+            say(f"Run {record.id} {outcome}. To end it: alight cancel {record.id}")
+            raise
+        raise AlightError(f"{error.message}\nRun {record.id} {outcome}.", advice) from None
+
+
+def _look_for(record: Record, array: tuple[int, int]) -> str | None:
+    for pause in (0, 1, 2):
+        time.sleep(pause)
+        Run(record).status()  # enters any job that Slurm has for this run
+        for job, queued in read_ledger(record).queued.items():
+            if (queued.attempt, queued.offset, queued.size) == (1, *array):
+                return job
+    return None

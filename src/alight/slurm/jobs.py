@@ -1,0 +1,117 @@
+"""Submit, list and cancel jobs. Plain columns are the one format that every version agrees on."""
+
+import os
+import re
+import time
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from alight.slurm.command import SlurmError, call
+
+State = Literal[
+    "pending",
+    "running",
+    "completed",
+    "failed",
+    "timeout",
+    "out-of-memory",
+    "node-failure",
+    "preempted",
+    "cancelled",
+    "unknown",
+]
+
+_STATES: dict[str, State] = {
+    **dict.fromkeys(("PENDING", "REQUEUED", "REQUEUE_FED", "REQUEUE_HOLD"), "pending"),
+    **dict.fromkeys(("RESV_DEL_HOLD", "SPECIAL_EXIT", "EXPEDITING"), "pending"),
+    **dict.fromkeys(("RUNNING", "CONFIGURING", "COMPLETING", "SUSPENDED", "STOPPED"), "running"),
+    **dict.fromkeys(("RESIZING", "SIGNALING", "STAGE_OUT", "POWER_UP_NODE"), "running"),
+    **dict.fromkeys(("NODE_FAIL", "BOOT_FAIL"), "node-failure"),
+    **dict.fromkeys(("TIMEOUT", "DEADLINE"), "timeout"),
+    **dict.fromkeys(("CANCELLED", "REVOKED"), "cancelled"),
+    "COMPLETED": "completed",
+    "FAILED": "failed",
+    "OUT_OF_MEMORY": "out-of-memory",
+    "PREEMPTED": "preempted",
+}
+_MOST_IDS = 5000  # beyond this, a list of ids nears the longest argument that Linux takes
+
+
+class Job(Struct, frozen=True):
+    id: str
+    """`12`, or `12_3` for an element of an array."""
+    state: State
+    origin: str
+    """Text that holds the path of the job's script."""
+    reason: str = ""
+    exit_code: int | None = None
+    is_ending: bool = False
+
+
+def submit(
+    script: Path, options: Sequence[str], args: Sequence[str], env: Mapping[str, str]
+) -> str:
+    """The new job's id. A SlurmError that is not `answered` leaves open whether there is one."""
+    output = call(["sbatch", "--parsable", *options, str(script), *args], env=env, timeout=120)
+    return job_id_in(output)
+
+
+def job_id_in(output: str) -> str:
+    """Sites wrap sbatch in scripts that print banners, and that may drop `--parsable`."""
+    plain = re.sub(r"\x1b\[[\d;]*m", "", output)
+    ids = re.findall(r"^Submitted batch job (\d+)", plain, re.MULTILINE)
+    ids = ids or re.findall(r"^(\d+)(?:;\S+)?\s*$", plain, re.MULTILINE)
+    if len(set(ids)) != 1:
+        raise SlurmError("sbatch", f"it gave no job id: {output!r}", answered=False)
+    return str(ids[0])
+
+
+def in_queue() -> list[Job]:
+    """The user's jobs, including those that ended in the last few minutes."""
+    options = ["--noheader", "--all", "--array", "--states=all", f"--user={os.getuid()}"]
+    return parse_queue(call(["squeue", *options, "--format=%i|%T|%r|%o"]))
+
+
+def parse_queue(output: str) -> list[Job]:
+    rows = re.findall(r"^(\d+(?:_\d+)?)\|([A-Z_]+)\|([^|\n]*)\|(.*)$", output, re.MULTILINE)
+    return [
+        Job(job, _STATES.get(state, "unknown"), script, reason, is_ending=state == "COMPLETING")
+        for job, state, reason, script in rows
+    ]
+
+
+def in_accounting(ids: Collection[str], since: float) -> list[Job]:
+    """What accounting has on these jobs or arrays. With no ids, on all the user's since then."""
+    start = time.strftime("%Y-%m-%dT%H:%M:%S", time.localtime(since - 86400))
+    chosen = f"--jobs={','.join(ids)}" if 0 < len(ids) <= _MOST_IDS else f"--starttime={start}"
+    options = ["--noheader", "--parsable2", "--allocations", "--duplicates", chosen]
+    return parse_accounting(call(["sacct", *options, "--format=JobID,State,ExitCode,SubmitLine"]))
+
+
+def parse_accounting(output: str) -> list[Job]:
+    row = r"^(\d+)(?:_\[?([\d,%:-]+)\]?)?\|([A-Z_]+)[^|\n]*\|(\d+):(\d+)\|(.*)$"
+    return [
+        Job(
+            job,
+            _STATES.get(state, "unknown"),
+            line,
+            "",
+            int(signal) + 128 * (signal != "0") or int(code),
+        )
+        for base, indices, state, code, signal, line in re.findall(row, output, re.MULTILINE)
+        for job in ([f"{base}_{index}" for index in _expand(indices)] if indices else [base])
+    ]
+
+
+def _expand(indices: str) -> Iterable[int]:
+    for part in filter(None, indices.partition("%")[0].split(",")):
+        span, _, step = part.partition(":")
+        first, _, last = span.partition("-")
+        yield from range(int(first), int(last or first) + 1, int(step or 1))
+
+
+def cancel(ids: Collection[str]) -> None:
+    call(["scancel", "--quiet", *ids])
