@@ -1,0 +1,66 @@
+"""Take the laptop's own options out of a command line, and see what the rest asks for."""
+
+import importlib
+
+OWN_OPTIONS = ("--host", "--send", "--send-env", "--replace")
+_GROUPS = ("env", "site")
+# These end in a command of the user's, in which every word is the user's.
+_WRAPPERS = ("run", "env exec")
+
+
+class CommandLine:
+    """Reads as click will, but loads click only to learn whether an option takes a value."""
+
+    def __init__(self, argv: list[str]) -> None:
+        self.own: dict[str, list[str]] = {option: [] for option in OWN_OPTIONS}
+        self.rest: list[str] = []
+        self.name = ""
+        """The subcommand, such as `status` or `env exec`."""
+        self.options: dict[str, str] = {}
+        self.arguments: list[str] = []
+        words = list(argv)
+        while words:
+            word = words.pop(0)
+            option, joined, value = word.partition("=")
+            if option in OWN_OPTIONS:
+                self.own[option].append(value if joined or not words else words.pop(0))
+                continue
+            self.rest.append(word)
+            if word == "--" or (word == "-m" and self.name in _WRAPPERS):
+                break
+            if word.startswith("-") and word != "-":
+                self.options[option] = value
+                if not joined and words and words[0][:1] != "-" and self._takes_value(word):
+                    self.options[option] = words.pop(0)
+                    self.rest.append(self.options[option])
+            elif not self.name or self.name in _GROUPS:
+                self.name = f"{self.name} {word}".strip()
+            else:
+                self.arguments.append(word)
+                if self.name in _WRAPPERS:
+                    break
+        self.rest += words
+        self.arguments += words
+
+    def has(self, *options: str) -> bool:
+        return any(option in self.options for option in options)
+
+    def _takes_value(self, word: str) -> bool:
+        """Whether the next word belongs to this option: true of `-yN`, false of `-N2`."""
+        from alight.cli.group import COMMANDS
+
+        first, _, second = self.name.partition(" ")
+        if first not in COMMANDS:
+            return False
+        command = importlib.import_module(f"alight.cli.{first}").command
+        if second:
+            command = command.commands.get(second, command)
+        valued = [
+            spelling
+            for parameter in command.params
+            if parameter.param_type_name == "option" and not (parameter.is_flag or parameter.count)
+            for spelling in parameter.opts
+        ]
+        if word.startswith("--"):
+            return word in valued
+        return [f"-{letter}" in valued for letter in word[1:]] == [False] * len(word[2:]) + [True]

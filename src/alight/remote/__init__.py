@@ -1,0 +1,1 @@
+"""Run a command on a login node through OpenSSH, and move files there and back."""

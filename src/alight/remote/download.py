@@ -1,0 +1,113 @@
+"""The laptop's side of `pull`. Nothing that exists only here is ever lost to it."""
+
+import os
+import time
+from pathlib import Path
+
+from msgspec import Struct
+
+from alight.errors import AlightError
+from alight.remote import records
+from alight.remote.memory import Place, Traffic
+from alight.remote.progress import progress
+from alight.remote.session import converse
+from alight.remote.transfer import (
+    LOGS_FOLDER,
+    content_digest,
+    drafted,
+    set_aside,
+    stamp,
+)
+from alight.remote.wire import Channel, File, Hello, Pull, Results, Want
+from alight.terminal import confirm
+from alight.units import GIB, count, format_size
+
+ASK_ABOVE = 10 * GIB
+_SECOND = 10**9
+
+
+class Pulled(Struct):
+    """Paths count from the project's top."""
+
+    run: str | None = None
+    files: list[str] = []
+    bytes: int = 0
+    kept: list[str] = []
+    """Newer on the laptop, and so left alone."""
+    set_aside: list[str] = []
+    """The new names of older files that held something which the host does not have."""
+
+
+def pull(place: Place, words: list[str], cwd: bytes, *, yes: bool) -> Pulled:
+    download = _Download(place, yes)
+    try:
+        converse(place.host, lambda channel: download.talk(channel, words, cwd))
+    finally:
+        records.save(place.record, download.traffic)
+    return download.pulled
+
+
+class _Download:
+    def __init__(self, place: Place, yes: bool) -> None:
+        self.place, self.agreed = place, yes
+        self.traffic = records.load(place.record, Traffic)
+        self.pulled = Pulled()
+
+    def talk(self, channel: Channel, words: list[str], cwd: bytes) -> None:
+        channel.send(Hello(self.place.folder, fresh_login=False))
+        channel.send(Pull([*map(os.fsencode, words)], cwd))
+        results = channel.expect(Results)
+        self.pulled.run, self.pulled.kept = results.run, []
+        skew = results.now - time.time_ns()
+        skew = skew if abs(skew) > 2 * _SECOND else 0  # less is only the journey here
+        wanted = {file.path: file for file in results.files if self._wants(file, skew)}
+        total = sum(file.size for file in wanted.values())
+        if total > ASK_ABOVE:
+            question = f"Fetch {count(len(wanted), 'file')}, {format_size(total)}?"
+            confirm(f"{question} To fetch less, name the paths.", yes=self.agreed)
+            self.agreed = True
+        channel.send(Want(list(wanted)))
+        with progress(f"Pulling from {self.place.host}", total) as advance:
+            while isinstance(header := channel.receive(), File) and header.path in wanted:
+                pieces = (advance(len(piece)) or piece for piece in channel.content())
+                with drafted(header, pieces, self._target(header.path)) as (draft, content):
+                    self._place(header, draft, content)
+
+    def _target(self, path: bytes) -> bytes:
+        """Other accounts may be able to write on the host, so its paths are not taken on trust."""
+        parts = path.split(b"/")
+        parents = (b"/".join(parts[:depth]) for depth in range(1, len(parts)))
+        through_its_link = any(
+            parent in self.traffic.pulled and os.path.islink(self.place.root + b"/" + parent)
+            for parent in parents
+        )
+        if through_its_link or {b"", b"..", b".git"} & {part.lower() for part in parts}:
+            raise AlightError(f"The host offered {os.fsdecode(path)}, which is not safe to write.")
+        return self.place.root + b"/" + path
+
+    def _wants(self, file: File, skew: int) -> bool:
+        if (here := stamp(self._target(file.path))) is None:
+            return True
+        if self.traffic.is_as_pulled(file.path, here):
+            return self.traffic.pulled[file.path][::2] != (file.size, file.modified)
+        if here[:2] == (file.size, file.modified):
+            return False
+        if here[1] > file.modified - skew:
+            self.pulled.kept.append(os.fsdecode(file.path))
+            return False
+        return True
+
+    def _place(self, header: File, draft: bytes, content: str) -> None:
+        path, target = header.path, self._target(header.path)
+        if (here := stamp(target)) and not self.traffic.is_as_pulled(path, here):
+            known = (content, self.traffic.sent.get(path, (None, None))[1])
+            if content_digest(target) not in known:
+                backup = set_aside(target)[len(self.place.root) + 1 :]
+                self.pulled.set_aside.append(os.fsdecode(backup))
+        os.replace(draft, target)
+        facts = os.lstat(target)
+        self.traffic.pulled[path] = facts.st_size, facts.st_mtime_ns, header.modified
+        self.pulled.files.append(os.fsdecode(path))
+        self.pulled.bytes += header.size
+        if os.fsdecode(path).startswith(f"{LOGS_FOLDER}/"):
+            Path(os.fsdecode(self.place.root), LOGS_FOLDER, ".gitignore").write_text("*\n")
