@@ -93,7 +93,9 @@ class Workspace:
 
     def json(self, command, *words, **options):
         """`json("run", "x.py")` is what `alight run --json x.py` prints."""
-        return json.loads(self.alight(*command.split(), "--json", *words, **options).stdout)
+        done = self.alight(*command.split(), "--json", *words, **options)
+        assert done.stdout, done.stderr
+        return json.loads(done.stdout)
 
     def finish(self, *words, state="completed", **options):
         """`alight run` to the end. Returns its JSON, with the log added as "log"."""

@@ -24,7 +24,6 @@ _NOT_TEXT = (
 @click.option("-f", "--follow", is_flag=True, help="Go on until the run is over.")
 @click.option("--rank", type=int, metavar="N", help="Only this rank's output, without labels.")
 @click.option("--task", type=int, metavar="N", help="Only this point of a sweep.")
-@click.option("--skip-bytes", type=int, default=0, hidden=True)
 @json_option
 def command(
     run: str | None,
@@ -32,7 +31,6 @@ def command(
     follow: bool,
     rank: int | None,
     task: int | None,
-    skip_bytes: int,
     as_json: bool,
 ) -> None:
     """Show what RUN has printed."""
@@ -46,12 +44,11 @@ def command(
     if as_json:
         emit({"id": found.id, "log": b"".join(blocks).decode(errors="replace")})
     else:
-        write_log(blocks, sys.stdout, skip=skip_bytes)
+        write_log(blocks, sys.stdout)
 
 
-def write_log(blocks: Iterable[bytes], to: TextIO, *, skip: int = 0) -> None:
+def write_log(blocks: Iterable[bytes], to: TextIO) -> None:
     is_terminal = to.isatty()
     for block in blocks:
-        block, skip = block[skip:], max(0, skip - len(block))
         to.buffer.write(re.sub(_NOT_TEXT, b"", block) if is_terminal else block)
         to.buffer.flush()

@@ -5,9 +5,7 @@ import gc
 import os
 import sys
 
-from alight.cli.forward import forward
-from alight.errors import AlightError, Refusal
-from alight.terminal import say, say_findings
+from alight.cli.forward import forward, look_ahead
 
 _FIXES = {
     **dict.fromkeys(
@@ -19,6 +17,10 @@ _FIXES = {
 
 def main() -> None:
     gc.set_threshold(50_000)  # start-up makes many objects and no garbage
+    look_ahead(sys.argv[1:])  # a remote host starts its work while we import
+    from alight.errors import AlightError, Refusal
+    from alight.terminal import say, say_findings
+
     try:
         status = forward(sys.argv[1:])
         if status is None:

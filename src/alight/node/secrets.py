@@ -17,8 +17,13 @@ _SHAPES = (
     r"|sk-[\w-]{32,}|xox[abprs]-[\w-]{20,}|A[KS]IA[A-Z0-9]{16}|pypi-Ag[\w-]{30,}|wandb_v1_\w{30,}"
     r"|eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{10,})"
     r"|(?<=://)(?:[^/\s:@]*:[^/\s@]+|[\w-]{20,})(?=@)"
+    r"|(?i:(?<=[?&]token=)|(?<=signature=)|(?<=[?&]sig=))[\w%.~+/=-]{16,}"
 )
-_HINTS = ("hf_", "gh", "github_pat_", "glpat-", "sk-", "xox", "IA", "pypi-", "wandb_", "eyJ", "@")
+# One of these is in any text that has such a shape, and they are far quicker to look for.
+_HINTS = (
+    *("hf_", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "glpat-", "sk-", "xox"),
+    *("AKIA", "ASIA", "pypi-Ag", "wandb_v1_", "eyJ"),
+)
 # Shorter values turn up in ordinary text by chance.
 _SHORTEST_SECRET = 8
 
@@ -35,7 +40,11 @@ def has_secret_name(name: str) -> bool:
 
 
 def has_secret_shape(text: str) -> bool:
-    return any(hint in text for hint in _HINTS) and re.search(_SHAPES, text) is not None
+    return _may_have_shape(text) and re.search(_SHAPES, text) is not None
+
+
+def _may_have_shape(text: str) -> bool:
+    return any(h in text for h in _HINTS) or ("://" in text and ("@" in text or "?" in text))
 
 
 def is_secret(name: str, value: str) -> bool:
@@ -62,4 +71,4 @@ def mask(text: str, values: list[str] | None = None) -> str:
     """`text` with every secret replaced. Pass `secret_values()` when calling this often."""
     for value in secret_values() if values is None else values:
         text = text.replace(value, MASK)
-    return re.sub(_SHAPES, MASK, text) if any(hint in text for hint in _HINTS) else text
+    return re.sub(_SHAPES, MASK, text) if _may_have_shape(text) else text

@@ -16,16 +16,18 @@ def main(args: list[str]) -> int:
     tasks, *command = args
     running: set[int] = set()
 
-    def signal_all(number: int) -> None:
+    def kill(*_: object) -> None:
         for leader in tuple(running):
-            signal_group(leader, number)
+            signal_group(leader, signal.SIGKILL)
 
     def stop(*_: object) -> None:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        signal_all(signal.SIGTERM)
+        for leader in tuple(running):
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(leader, signal.SIGTERM)
         signal.alarm(KILL_WAIT)
 
-    signal.signal(signal.SIGALRM, lambda *_: signal_all(signal.SIGKILL))
+    signal.signal(signal.SIGALRM, kill)
     signal.signal(signal.SIGTERM, stop)
     for task in range(int(tasks)):
         env = {**os.environ, "ALIGHT_TASK": str(task), "ALIGHT_TASKS": tasks}

@@ -2,7 +2,7 @@
 
 Usage: supervise [--ranks] -- COMMAND...
 
-Slurm signals every process of a task, so signals are noted here but not passed on.
+Slurm signals only the process that it started, so signals are passed on to the command.
 """
 
 from __future__ import annotations
@@ -75,9 +75,8 @@ class _Task:
 
     def run(self, command: list[str]) -> int:
         fetchers.wrap(os.path.join(os.environ["ALIGHT_NODE_TMP"], "guard"))
-        # A handler, unlike SIG_IGN, is not inherited by the command.
         for number in (signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2):
-            signal.signal(number, lambda *_: None)
+            signal.signal(number, lambda number, _: self._send(number))
         signal.signal(signal.SIGTERM, self._note_stop)
         try:
             output = self._start(freeze.frozen_command(self.folder, command))
@@ -101,6 +100,8 @@ class _Task:
             setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # which Python ignores
         )
         os.close(writing)
+        if self.told_to_stop_at:
+            self._send(signal.SIGTERM)
         return reading
 
     def _relay(self, output: int) -> int:
@@ -149,8 +150,6 @@ class _Task:
     def _conclude(self, code: int) -> int:
         """Record a failure of the task's own, and return the status to exit with."""
         was_stopped = self.told_to_stop_at is not None
-        if was_stopped and not self._another_failed():
-            touch(job_file(self.folder, self.job, "notice"))
         if code and not (was_stopped and code in (-signal.SIGTERM, -signal.SIGKILL)):
             is_recent = self.crashed_at is not None and b"Traceback" in self.tail
             failure = {
@@ -182,7 +181,9 @@ class _Task:
 
     def _note_stop(self, *_: object) -> None:
         self.told_to_stop_at = self.told_to_stop_at or time.time()
-        self.notice_at = 0
+        self._send(signal.SIGTERM)
+        if not self._another_failed():
+            touch(job_file(self.folder, self.job, "notice"))
 
     def _silent_for(self) -> float:
         return time.monotonic() - self.printed_at

@@ -34,6 +34,8 @@ class Request(Struct, frozen=True, kw_only=True):
 
     label: str
     settings: dict[str, Any]
+    withheld: tuple[str, ...] = ()
+    """Settings that hold a secret. A retry reads them from the project again."""
     choice: dict[str, Any]
     env_spec: dict[str, Any]
     points: tuple[StoredPoint, ...] = ()

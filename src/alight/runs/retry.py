@@ -14,7 +14,7 @@ from alight.plan.launchers import Choice
 from alight.plan.plan import Plan
 from alight.plan.sweep import Point
 from alight.plan.words import secret_names
-from alight.project.layers import Project, read_flags
+from alight.project.layers import Project, load_settings, read_flags
 from alight.project.settings import Settings, merge
 from alight.runs import keys
 from alight.runs.draft import Earlier, draft
@@ -59,6 +59,9 @@ def _variables(environ: Mapping[str, str]) -> Iterator[None]:
 
 def _replan(run: Run, request: Request, flags: Mapping[str, object], *, fresh: bool) -> Plan:
     record, status = run.record, run.status()
+    if status.is_open and status.state not in ("pending", "running", "unknown"):
+        run.wait()  # it is on its way out
+        status = run.status()
     if status.is_open:
         fix = f"Wait for its end, or end it with `alight cancel {run.id}`."
         raise AlightError(f"Run {run.id} is not over: it is {status.state}.", fix)
@@ -71,6 +74,10 @@ def _replan(run: Run, request: Request, flags: Mapping[str, object], *, fresh: b
     once = ("dependency", "yes")
     kept = {key: value for key, value in request.settings.items() if key not in once}
     kept["sbatch"] = [each for each in kept.get("sbatch", ()) if each not in ("--hold", "-H")]
+    project = Project(Path(record.project), Path(record.cwd))
+    if request.withheld:
+        current = load_settings(project, record.site, {})
+        kept |= {key: getattr(current, key) for key in request.withheld}
     settings = msgspec.convert(merge(changes, kept), Settings)
     _require_secrets(record.command, settings, request)
     if not fresh and (edited := changed(str(run.folder))):
@@ -81,14 +88,14 @@ def _replan(run: Run, request: Request, flags: Mapping[str, object], *, fresh: b
     keeps_choice = not (fresh or changes.keys() & {"launcher", "ranks_per_node"})
     had_gpus = bool(record.gpus_per_node)
     changes_gpus = any(bool(changes[key]) != had_gpus for key in changes if key[:4] == "gpus")
-    keeps_packages = not (fresh or changes_gpus or changes.keys() & _ENVIRONMENT)
+    is_new = fresh or changes_gpus or changes.keys() & _ENVIRONMENT
+    keeps_packages = request.env_spec and not is_new
     earlier = Earlier(
         label=None if status.state == "completed" else request.label,
         choice=msgspec.convert(request.choice, Choice) if keeps_choice else None,
         env_spec=msgspec.convert(request.env_spec, EnvSpec) if keeps_packages else None,
         points=_unfinished(request, status),
     )
-    project = Project(Path(record.project), Path(record.cwd))
     site = load_site(changes.get("site", record.site), settings.account)
     return draft(record.command, project, settings, site, earlier=earlier)
 

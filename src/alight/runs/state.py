@@ -208,10 +208,8 @@ def _judge(
     if end and not end.stopped and not verdict and (is_own_fault or failed != "failed"):
         return failed, False
     if job and job.state in ("running", "unknown"):
-        if verdict and (end or job.is_ending):
-            return verdict, False
-        if was_cancelled and (end or job.is_ending):
-            return "cancelled", False
+        if (verdict or was_cancelled) and (end or job.is_ending):
+            return verdict or "cancelled", end is None  # it may still be saving its work
         return (failed, False) if end and not job.origin else (job.state, True)
     if job:
         return verdict or (failed if job.state == "failed" else job.state), False

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from alight.assets import provide as assets
 from alight.envs import provide as environments
 from alight.errors import AlightError, Finding, Refusal
+from alight.node.secrets import mask
 from alight.plan import succession
 from alight.plan.plan import Plan
 from alight.plan.script import array_range, render, render_enter
@@ -27,6 +28,7 @@ from alight.runs.record import RECORD, REQUEST, SCRIPT, Record, encode
 from alight.runs.request import Request, StoredPoint, exported, split_secrets
 from alight.runs.run import Run
 from alight.sites.load import forget, require_here
+from alight.sites.quota import require_writable
 from alight.slurm import jobs
 from alight.slurm.command import SlurmError
 from alight.store import make_private
@@ -42,6 +44,7 @@ def submit(plan: Plan, *, retry_of: Record | None = None, frozen: Path | None = 
     require_here(plan.site)
     _refuse_errors(plan.findings)
     say("\n".join(summary(plan)))
+    require_writable([plan.folder.parent], plan.site)
     ceiling = plan.settings.max_cost
     if plan.cost and ceiling is not None and plan.cost.amount > ceiling:
         question = f"This can cost {plan.cost}, over your max_cost of {ceiling:g}. Submit it?"
@@ -91,7 +94,8 @@ def _prepare(plan: Plan, frozen: Path | None) -> Plan:
     environment = environments.provide(plan.env_spec, imports, lock=lock)
     _refuse_errors(environment.findings)
     inside = None if environment.build_command else partial(environments.local_command, environment)
-    provision = assets.provide(assets_of(plan), plan.site, plan.settings, plan.project, inside)
+    revealed = replace(plan.settings, variables=plan.settings.variables | plan.secrets)
+    provision = assets.provide(assets_of(plan), plan.site, revealed, plan.project, inside)
     return replace(plan, environment=environment, provision=provision)
 
 
@@ -132,11 +136,14 @@ def _record(plan: Plan, retry_of: Record | None) -> Record:
 def _fill(folder: Path, plan: Plan, record: Record) -> None:
     variables, secret_names = split_secrets(exported(os.environ))
     points = plan.sweep.points if plan.sweep else ()
+    settings, env_spec = msgspec.to_builtins((plan.settings, plan.env_spec))
+    withheld = tuple(key for key, value in settings.items() if _holds_secret(value))
     request = Request(
         label=plan.label,
-        settings=msgspec.to_builtins(plan.settings),
+        settings={key: value for key, value in settings.items() if key not in withheld},
+        withheld=withheld,
         choice=msgspec.to_builtins(plan.choice),
-        env_spec=msgspec.to_builtins(plan.env_spec),
+        env_spec={} if _holds_secret(env_spec) else env_spec,
         points=tuple(StoredPoint(point.task, point.values) for point in points),
         variables=variables,
         secret_names=secret_names,
@@ -152,6 +159,10 @@ def _fill(folder: Path, plan: Plan, record: Record) -> None:
     }
     for name, content in files.items():
         (folder / name).write_bytes(os.fsencode(content))
+
+
+def _holds_secret(value: object) -> bool:
+    return mask(text := encode(value)) != text
 
 
 def _remove(folder: Path) -> None:

@@ -16,6 +16,7 @@ from alight.slurm.command import SlurmError
 from alight.store import write_atomically
 
 OUTCOME = "outcome.json"
+_LIVE = ("pending", "running")
 _TICK = 0.1
 _LONGEST_PAUSE = 30.0
 # How long accounting and a shared file system may take to catch up with a job's end.
@@ -112,7 +113,10 @@ class _Watch:
         attempts = (attempt for point in self.status.points for attempt in point.attempts)
         before, self._ends_seen = (
             self._ends_seen,
-            sum(a.is_open and bool(a.ended) for a in attempts),
+            sum(
+                a.is_open and (bool(a.ended) or a.state not in (*_LIVE, "unknown"))
+                for a in attempts
+            ),
         )
         return self._ends_seen > before
 
@@ -152,9 +156,6 @@ def _ask_slurm(watches: Sequence[_Watch]) -> None:
                 watch.tell([*ended, *queue.get(watch.record.id, [])], silence)
     for watch in watches:
         watch.look()
-
-
-_LIVE = ("pending", "running")
 
 
 def by_run(seen: Sequence[jobs.Job]) -> dict[str, list[jobs.Job]]:
