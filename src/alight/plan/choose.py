@@ -115,7 +115,7 @@ def _explain(wish: Wish, offers: list[Offer]) -> Iterator[Finding]:
     requests = list(dict.fromkeys(_flags(settings, c) for *_, name, c in near if name == closest))
     offer = min(
         (offer for offer in offers if offer.partition.name == closest),
-        key=lambda offer: len(offer.problems),
+        key=lambda offer: (len(offer.problems), _first_step(settings, offer)),
     )
     one_per_rule: dict[str, Problem] = {}
     for problem in offer.problems:
@@ -124,11 +124,17 @@ def _explain(wish: Wish, offers: list[Offer]) -> Iterator[Finding]:
     first, *others = one_per_rule.values()
     advice = [first.hint, _elsewhere(wish)]
     if requests:
-        advice.append(f"The nearest request that could start: {', or '.join(requests[:2])}.")
+        shown = requests[: 1 if first.rule == "time-limit" else 2]
+        advice.append(f"The nearest request that could start: {', or '.join(shown)}.")
     if first.rule == "time-limit" and not settings.total_time and not wish.interactive:
         advice.append("If the command resumes from checkpoints, use --total-time instead.")
     yield as_finding(first, " ".join(filter(None, advice)), "This job could never start: ")
     yield from (as_finding(problem, problem.hint, "Also, ") for problem in others)
+
+
+def _first_step(settings: Settings, offer: Offer) -> float:
+    steps = (replace(settings, **change) for change in offer.problems[0].changes)
+    return min((_distance(settings, step) for step in steps), default=math.inf)
 
 
 def as_finding(problem: Problem, fix: str, lead: str) -> Finding:

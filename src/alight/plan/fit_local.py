@@ -30,7 +30,7 @@ def fit_local(wish: Wish) -> Allocation:
     variables = thread_variables(cpus)
     if machine.vendor:  # as on a cluster, a job sees only the GPUs that it asked for
         names = ",".join(visible_gpus()[1][:gpus])
-        variables += (Variable(VISIBILITY[machine.vendor], names, "the job's GPUs", force=True),)
+        variables += (Variable(VISIBILITY[machine.vendor], names, "The job's GPUs.", force=True),)
     notes = []
     if machine.gpus and not gpus:
         notes.append(f"no GPU is used; --gpus {machine.gpus} would use this machine's")

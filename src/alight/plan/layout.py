@@ -35,7 +35,7 @@ def offers_in(wish: Wish, partition: Partition) -> Iterator[Offer]:
 def _kinds(wish: Wish, partition: Partition) -> list[list[NodeType]]:
     """Narrowed to what was asked, unless nothing would be left: that is for `limits` to say."""
     settings = wish.settings
-    nodes = list(wish.site.nodes_of(partition)) or [NodeType(unverified=("gpus", "gpu_type"))]
+    nodes = list(wish.site.nodes_of(partition)) or [_typical_node(wish)]
     nodes = [node for node in nodes if matches(settings.constraint, node.features)] or nodes
     if not wish.wants_gpus:
         return [nodes]
@@ -48,6 +48,24 @@ def _kinds(wish: Wish, partition: Partition) -> list[list[NodeType]]:
     )
     types = dict.fromkeys(node.gpu_type for node in nodes)
     return [[node for node in nodes if node.gpu_type == gpu_type] for gpu_type in types]
+
+
+def _typical_node(wish: Wish) -> NodeType:
+    """For a partition whose nodes are not described: assume the site's usual ones, and doubt it."""
+    site = wish.site
+    usual = (
+        replace(
+            node,
+            cpus_per_gpu=partition.cpus_per_gpu or node.cpus_per_gpu,
+            memory_per_gpu=partition.memory_per_gpu or node.memory_per_gpu,
+        )
+        for partition in site.partitions
+        for node in site.nodes_of(partition)
+        if bool(node.gpus) == wish.wants_gpus
+    )
+    doubts = ("gpus", "gpu_type", "cpus", "memory")
+    node = next(usual, NodeType())
+    return replace(node, count=None, shares_are_caps=False, cpu_masks=(), unverified=doubts)
 
 
 def _spread(wish: Wish, size: int) -> tuple[int, int]:

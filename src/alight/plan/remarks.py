@@ -31,6 +31,8 @@ def notes(wish: Wish, offer: Offer) -> Iterator[str]:
         yield f"{offer.cpus_per_task} CPUs per task, as {partition.name} ties memory to CPUs"
     if partition.preemptible or offer.access.qos.preemptible:
         yield "other jobs can preempt this one"
+    if site.is_here and site.work_area_advice and not site.work_area:
+        yield f"large files go to your home folder for now. {site.work_area_advice}"
     if site.free:
         yield f"{site.name} is free of charge"
     elif partition.rates is None:
@@ -73,13 +75,9 @@ def _maintenance(site: Site, offer: Offer, now: float) -> Iterator[Finding]:
     for window in site.maintenance:
         in_the_way = window.start < now + offer.time and now < window.end
         if in_the_way and offer.partition.name in window.partitions:
-            start, end = (
-                time.strftime("%a %d %b %H:%M", time.localtime(t))
-                for t in (window.start, window.end)
-            )
             message = (
-                f"The job cannot end before the maintenance of {start} ({window.name}),"
-                f" so it will wait until {end}."
+                f"The job cannot end before the maintenance {window.name} ({window.period}),"
+                " so it will wait until that is over."
             )
             minutes = int(window.start - now) // 60 - 1
             fix = f"With --time {minutes}m or less it can start before." if minutes > 0 else ""

@@ -15,16 +15,18 @@ def _cache(name: str, folder: str, reason: str) -> Variable:
     return Variable(name, f"$ALIGHT_NODE_TMP/{folder}", reason, expand=True)
 
 
-_JIT = "compiled kernels stay on the node: ranks corrupt such caches on a shared file system"
+_JIT = "Compiled kernels stay on the node: on a shared file system, ranks corrupt such caches."
 _ANY_GPU = (
     _cache("TRITON_CACHE_DIR", "triton", _JIT),
     _cache("TORCHINDUCTOR_CACHE_DIR", "inductor", _JIT),
 )
-_QUIET_FAILURES = Variable("NCCL_DEBUG", "WARN", "without it, a failed collective gives no cause")
+_QUIET_FAILURES = Variable(
+    "NCCL_DEBUG", "WARN", "Without this, a failed collective gives no cause."
+)
 _BY_VENDOR: dict[Vendor, tuple[Variable, ...]] = {
     "nvidia": (
         _cache("CUDA_CACHE_PATH", "cuda", _JIT),
-        Variable("CUDA_DEVICE_ORDER", "PCI_BUS_ID", "number the GPUs as Slurm and nvidia-smi do"),
+        Variable("CUDA_DEVICE_ORDER", "PCI_BUS_ID", "Number GPUs as Slurm and nvidia-smi do."),
         _QUIET_FAILURES,
     ),
     "amd": (
@@ -35,8 +37,8 @@ _BY_VENDOR: dict[Vendor, tuple[Variable, ...]] = {
     "intel": (
         _cache("SYCL_CACHE_DIR", "sycl", _JIT),
         _cache("NEO_CACHE_DIR", "neo", _JIT),
-        Variable("CCL_ATL_TRANSPORT", "ofi", "oneCCL over libfabric needs no MPI launcher"),
-        Variable("CCL_ZE_IPC_EXCHANGE", "sockets", "the IPC method that also works in containers"),
+        Variable("CCL_ATL_TRANSPORT", "ofi", "Over libfabric, oneCCL needs no MPI launcher."),
+        Variable("CCL_ZE_IPC_EXCHANGE", "sockets", "This IPC method also works in containers."),
     ),
 }
 
@@ -58,7 +60,7 @@ def vendor_variables(vendor: Vendor, node: NodeType) -> tuple[Variable, ...]:
     if vendor != "intel":
         return variables
     value, device = ("FLAT", "tile") if node.devices_per_gpu > 1 else ("COMPOSITE", "card")
-    reason = f"one device, and so one rank, for each {device}"
+    reason = f"One device, and so one rank, for each {device}."
     return (*variables, Variable("ZE_FLAT_DEVICE_HIERARCHY", value, reason, force=True))
 
 
@@ -70,5 +72,5 @@ def task_prefix(vendor: Vendor, node: NodeType, devices: int) -> tuple[str, ...]
 
 
 def thread_variables(cores: int) -> tuple[Variable, ...]:
-    reason = "a thread for each of the task's own cores, not for each of the node's"
+    reason = "A thread for each of the task's own cores, not for each of the node's."
     return (Variable("OMP_NUM_THREADS", str(max(1, cores)), reason),)

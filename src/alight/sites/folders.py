@@ -13,7 +13,8 @@ def user_folder() -> Path:
 def profile_files() -> list[Path]:
     """Every profile, the weakest first. Files with the same name extend each other."""
     shared = reversed(os.environ.get("ALIGHT_SITES", "").split(os.pathsep))
-    folders = [Path(__file__).parent / "builtin", "/etc/alight/sites", *shared, user_folder()]
+    built_in = os.path.join(os.path.dirname(__file__), "builtin")
+    folders = [built_in, "/etc/alight/sites", *shared, str(user_folder())]
     return [
         Path(folder, name)
         for folder in folders

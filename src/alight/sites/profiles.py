@@ -9,7 +9,8 @@ import msgspec
 
 from alight.errors import UsageError, did_you_mean
 from alight.sites.folders import profile_files
-from alight.sites.schema import LOADED_FIELDS, LOCAL, Site
+from alight.sites.schema import LOADED_FIELDS, LOCAL, NodeType, Site
+from alight.slurm.facts import Limits
 from alight.units import parse_memory, parse_time
 
 Table = dict[str, Any]
@@ -113,16 +114,21 @@ def _check(site: Site) -> None:
     for partition in site.partitions:
         if missing := set(partition.node_types) - site.node_types.keys():
             raise ValueError(f"{partition.name} has node type {missing.pop()!r}, never defined")
-    for owner in (*site.partitions, *site.qos, *site.node_types.values()):
+    owners: list[Limits | NodeType] = [*site.partitions, *site.qos, *site.node_types.values()]
+    for owner in owners:
         if unknown := set(owner.unverified) - set(owner.__struct_fields__):
             raise ValueError(f"`unverified` names the unknown field `{unknown.pop()}`")
     for nodes in site.node_types.values():
         if not all(re.fullmatch(r"0x[0-9a-fA-F]+", mask) for mask in nodes.cpu_masks):
             raise ValueError("`cpu_masks` must be hexadecimal, such as 0xfe")
-    for owner_of_variables in (site, *site.node_types.values()):
-        for variable in owner_of_variables.variables:
-            if not (variable.name.isascii() and variable.name.isidentifier()):
-                raise ValueError(f"{variable.name!r} cannot be a variable's name")
+    for variable in (*site.variables, *(v for n in site.node_types.values() for v in n.variables)):
+        if not (variable.name.isascii() and variable.name.isidentifier()):
+            raise ValueError(f"{variable.name!r} cannot be a variable's name")
+    for option in (*site.options, *(word for each in site.partitions for word in each.options)):
+        if not re.fullmatch(r"--[\w-]+(=.*)?", option):
+            raise ValueError(
+                f"{option!r} is not a long sbatch option, such as --hint=nomultithread"
+            )
 
 
 def _hint(message: str) -> str:

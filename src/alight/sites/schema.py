@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import field
 
 from alight.shell import Variable
-from alight.slurm.facts import Association, Facts, Maintenance, Qos, Queue, Shape
+from alight.slurm.facts import Association, Count, Facts, Maintenance, Positive, Qos, Queue, Shape
 
 LOCAL = "local"
 Vendor = Literal["nvidia", "amd", "intel"]
@@ -30,16 +30,16 @@ class NodeType(Shape, frozen=True, kw_only=True):
 
     vendor: Vendor | None = None
     """Guessed from the GPU type if left out."""
-    devices_per_gpu: int = 1
+    devices_per_gpu: Positive = 1
     """Devices that a program sees, and so ranks, for each GPU that Slurm counts."""
     sliced: bool = False
     """The GPUs are MIG slices."""
     counts_cores: bool = False
     """Jobs get one CPU per core, although Slurm reports hardware threads."""
-    cpus_per_gpu: int | None = None
-    cpus_by_gpus: tuple[int, ...] = ()
+    cpus_per_gpu: Count | None = None
+    cpus_by_gpus: tuple[Positive, ...] = ()
     """The CPUs that go with 1, 2, 3... GPUs, where that is not in proportion."""
-    memory_per_gpu: int | None = None
+    memory_per_gpu: Count | None = None
     shares_are_caps: bool = False
     """A job that shares its node may not ask for more than its GPUs' share."""
     cpu_masks: tuple[str, ...] = ()
@@ -101,7 +101,7 @@ class Area(Facts, frozen=True, kw_only=True):
 
     path: str
     size: str = ""
-    files: int | None = None
+    files: Count | None = None
     purge: str = ""
     on_nodes: Literal["writable", "read-only", "absent"] = "writable"
 
@@ -146,8 +146,8 @@ class Site(Facts, frozen=True, kw_only=True):
     """The sbatch option that lets several processes use one GPU."""
     options: dict[str, str] = field(default_factory=dict)
     """Further sbatch options for every job, each with its reason."""
-    max_array_size: int | None = None
-    max_submitted_jobs: int | None = None
+    max_array_size: Count | None = None
+    max_submitted_jobs: Count | None = None
     requeue: bool = True
     """Whether a job may requeue itself."""
 
@@ -160,7 +160,7 @@ class Site(Facts, frozen=True, kw_only=True):
     image_verb: Literal["exec", "run"] = "exec"
     binds: tuple[str, ...] = ()
     variables: tuple[Variable, ...] = ()
-    open_files: int | None = None
+    open_files: Count | None = None
     mpi: Literal["mpich", "intel", "openmpi", "cray"] | None = None
     online: bool | None = None
     """Whether compute nodes reach the internet."""

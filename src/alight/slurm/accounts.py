@@ -38,6 +38,16 @@ def read_accounting(config: Row, user: str) -> Accounting | None:
         return None
 
 
+def read_parents(config: Row) -> dict[str, str]:
+    """Each account's parent, as far as the user may see."""
+    wanted = ("association", "user=", f"cluster={config['ClusterName']}")
+    try:
+        rows = _show(wanted, ("Account", "ParentName"))
+    except SlurmError:
+        return {}
+    return {row["Account"]: row["ParentName"] for row in rows if row["ParentName"]}
+
+
 def _show(what: tuple[str, ...], columns: tuple[str, ...]) -> list[Row]:
     argv = ["sacctmgr", "--noheader", "--parsable2", "show", *what, f"format={','.join(columns)}"]
     rows = (line.split("|") for line in call(argv, timeout=_PATIENCE).splitlines())
@@ -77,7 +87,9 @@ def parse_accounting(config: Row, qos: list[Row], associations: list[Row]) -> Ac
     )
 
 
-def _limits(row: Row) -> dict[str, int | None]:
+def _limits(row: Row) -> dict[str, Any]:
+    if "Relative" in row.get("Flags", ""):  # its amounts are percentages
+        return {"max_time": tres.seconds(row["MaxWall"])}
     # What a user, account or group may hold in all also bounds any one job.
     totals = [tres.pairs(row.get(key)) for key in ("MaxTRES", "MaxTRESPU", "MaxTRESPA", "GrpTRES")]
     per_node, least = tres.pairs(row["MaxTRESPerNode"]), tres.pairs(row.get("MinTRES"))

@@ -7,8 +7,10 @@ import re
 import time
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from alight.slurm import tres
-from alight.slurm.accounts import read_accounting
+from alight.slurm.accounts import read_accounting, read_parents
 from alight.slurm.command import call
 from alight.slurm.facts import BILLING_HOURS, CPU_HOURS, Cluster, Maintenance, Queue, Rates
 from alight.slurm.nodes import Record, by_partition, shapes
@@ -27,16 +29,22 @@ def discover() -> Cluster:
     victims = _preemptible(config, partitions, members)
     groups = _my_groups()
     queues = tuple(_queue(record, config, unit, victims, groups) for record in partitions)
+    accounting = read_accounting(config, pwd.getpwuid(os.getuid()).pw_name)
+    version = config.get("SLURM_VERSION", "")
+    restricted = any(queue.accounts or queue.deny_accounts for queue in queues)
+    if restricted and accounting and accounting.associations and version >= "23":
+        parents, mine = read_parents(config), [each.name for each in accounting.associations]
+        queues = tuple(_with_subaccounts(queue, mine, parents) for queue in queues)
     tracks_memory = "MEMORY" in config.get("SelectTypeParameters", "").upper()
     return Cluster(
         name=config["ClusterName"],
-        version=config.get("SLURM_VERSION", "unknown"),
+        version=version or "of unknown version",
         partitions=queues,
         shapes={
             queue.name: shapes(members.get(queue.name, ()), tracks_memory=tracks_memory)
             for queue in queues
         },
-        accounting=read_accounting(config, pwd.getpwuid(os.getuid()).pw_name),
+        accounting=accounting,
         maintenance=tuple(_maintenance(_show("reservation", "ReservationName"), members)),
         max_array_size=tres.number(config.get("MaxArraySize")),
     )
@@ -95,6 +103,19 @@ def _queue(record: Record, config: Record, unit: str, victims: set[str], groups:
         closed=_why_closed(record, groups),
         paused=record.get("State") == "DOWN",
     )
+
+
+def _with_subaccounts(queue: Queue, mine: list[str], parents: dict[str, str]) -> Queue:
+    """After 22.05, an account that a partition lists stands for all those below it."""
+
+    def is_below(account: str | None, listed: tuple[str, ...]) -> bool:
+        return account in listed or (account is not None and is_below(parents.get(account), listed))
+
+    def widened(listed: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((*listed, *(name for name in mine if is_below(name, listed)))))
+
+    accounts, denied = widened(queue.accounts), widened(queue.deny_accounts)
+    return replace(queue, accounts=accounts, deny_accounts=denied)
 
 
 def _own(record: Record, key: str) -> bool:

@@ -1,11 +1,15 @@
 """What Slurm can say about a cluster. Profiles state the same facts, and add their own."""
 
-from typing import Literal
+import time
+from typing import Annotated, Literal
 
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 
 # The units of Slurm's own billing, with and without weights.
 BILLING_HOURS, CPU_HOURS = "billing-hours", "CPU-hours"
+
+Count = Annotated[int, Meta(ge=0)]
+Positive = Annotated[int, Meta(ge=1)]
 
 
 class Facts(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -16,19 +20,19 @@ class Limits(Facts, frozen=True, kw_only=True):
     """Bounds on one job. Those not named `per_node` are totals."""
 
     name: str
-    max_time: int | None = None
-    min_nodes: int | None = None
-    max_nodes: int | None = None
-    min_gpus: int | None = None
-    max_gpus: int | None = None
-    max_gpus_per_node: int | None = None
-    min_cpus: int | None = None
-    max_cpus: int | None = None
-    max_cpus_per_node: int | None = None
-    min_memory: int | None = None
-    max_memory: int | None = None
-    max_memory_per_node: int | None = None
-    max_submitted_jobs: int | None = None
+    max_time: Count | None = None
+    min_nodes: Count | None = None
+    max_nodes: Count | None = None
+    min_gpus: Count | None = None
+    max_gpus: Count | None = None
+    max_gpus_per_node: Count | None = None
+    min_cpus: Count | None = None
+    max_cpus: Count | None = None
+    max_cpus_per_node: Count | None = None
+    min_memory: Count | None = None
+    max_memory: Count | None = None
+    max_memory_per_node: Count | None = None
+    max_submitted_jobs: Count | None = None
     unverified: tuple[str, ...] = ()
     """The fields that no reliable source confirms. They may warn, but never refuse."""
 
@@ -63,9 +67,9 @@ class Rates(Facts, frozen=True, kw_only=True):
     gpu_types: dict[str, float] = field(default_factory=dict)
     cpu: float = 0.0
     gib: float = 0.0
-    cpu_block: int | None = None
+    cpu_block: Count | None = None
     """`cpu` is the price of each started block of this many CPUs."""
-    gib_block: int | None = None
+    gib_block: Count | None = None
     combine: Literal["sum", "max", "max-plus-gpus"] = "sum"
     unverified: bool = False
 
@@ -73,14 +77,14 @@ class Rates(Facts, frozen=True, kw_only=True):
 class Shape(Facts, frozen=True, kw_only=True):
     """Alike nodes, and what jobs may ask of each."""
 
-    count: int | None = None
+    count: Count | None = None
     arch: str = "x86_64"
-    cpus: int | None = None
-    threads_per_core: int = 1
-    memory: int | None = None
-    gpus: int = 0
+    cpus: Count | None = None
+    threads_per_core: Positive = 1
+    memory: Count | None = None
+    gpus: Count = 0
     gpu_type: str | None = None
-    other_gpus: int = 0
+    other_gpus: Count = 0
     """GPUs of other types on the same nodes, which need their share too."""
     features: tuple[str, ...] = ()
 
@@ -89,7 +93,7 @@ class Queue(Limits, frozen=True, kw_only=True):
     """A partition."""
 
     default: bool = False
-    default_time: int | None = None
+    default_time: Count | None = None
     whole_nodes: bool = False
     qos: tuple[str, ...] = ()
     """The QoS that jobs may use here; any if empty."""
@@ -98,10 +102,10 @@ class Queue(Limits, frozen=True, kw_only=True):
     """A QoS whose limits bind every job here."""
     accounts: tuple[str, ...] = ()
     deny_accounts: tuple[str, ...] = ()
-    cpus_per_gpu: int | None = None
-    memory_per_gpu: int | None = None
-    memory_per_cpu: int | None = None
-    max_memory_per_cpu: int | None = None
+    cpus_per_gpu: Count | None = None
+    memory_per_gpu: Count | None = None
+    memory_per_cpu: Count | None = None
+    max_memory_per_cpu: Count | None = None
     rates: Rates | None = None
     preemptible: bool = False
     on_request: bool = False
@@ -120,6 +124,11 @@ class Maintenance(Facts, frozen=True, kw_only=True):
     end: float
     partitions: tuple[str, ...]
 
+    @property
+    def period(self) -> str:
+        ends = (time.localtime(moment) for moment in (self.start, self.end))
+        return " to ".join(time.strftime("%a %d %b %H:%M", moment) for moment in ends)
+
 
 class Accounting(Facts, frozen=True, kw_only=True):
     qos: tuple[Qos, ...] = ()
@@ -135,4 +144,4 @@ class Cluster(Facts, frozen=True, kw_only=True):
     accounting: Accounting | None = None
     """None when the accounting database did not answer."""
     maintenance: tuple[Maintenance, ...] = ()
-    max_array_size: int | None = None
+    max_array_size: Count | None = None
