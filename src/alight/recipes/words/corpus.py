@@ -11,7 +11,7 @@ from typing import NamedTuple
 import regex
 from bs4.dammit import EncodingDetector, UnicodeDammit
 
-from store import MANIFEST, PLAN, Problem, standard_form
+from store import MANIFEST, UNFINISHED, Problem, standard_form
 
 BLOCK_BYTES = 1 << 19
 LONGEST_WORD = 100
@@ -23,6 +23,8 @@ MARKUP = {".htm", ".html", ".pdf", ".rtf", ".xhtml", ".xml"}
 WORD = regex.compile(r"(?<![\p{L}\p{M}\d])\p{L}(?:[\u200c\u200d]?[\p{L}\p{M}])*+(?!\d)")
 # Without this, "won't" and "don't" would count as "won" and "don".
 NEGATION = regex.compile(r"\b\p{L}+n['’]t\b", regex.IGNORECASE)
+# Text may hold a stray one of these; a binary file is full of them.
+CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
 PARAGRAPH = re.compile(r"\S.*(?:\n[^\S\n]*\S.*)*")
 PASSAGE = re.compile(
     rf"\S(?:.{{0,{LONGEST_PASSAGE}}}$"  # all that is left, or else
@@ -57,7 +59,7 @@ def find_files(paths: list[Path]) -> tuple[list[Path], list[Path]]:
             return
         seen.add(real)
         if path.is_dir():
-            if not any((path / ours).exists() for ours in (MANIFEST, PLAN)):
+            if not any((path / ours).exists() for ours in (MANIFEST, UNFINISHED)):
                 for child in sorted(path.iterdir()):
                     if not child.name.startswith(".") and child.exists():
                         visit(child)
@@ -92,7 +94,7 @@ def read_block(block: Block) -> tuple[str, str]:
         rest, marked = EncodingDetector.strip_byte_order_mark(head)
         # One character for each code unit, so that positions map back to bytes.
         units = marked if marked and marked != "utf-8" else "latin-1"
-        if "\0" in rest.decode(units, "replace"):
+        if len(CONTROL.findall(rest.decode(units, "replace"))) > len(rest) / 100:
             return "", "binary"
 
         def edge(near: int) -> int:

@@ -65,7 +65,7 @@ def my_share(task: str, work: Path, names: list[str]) -> list[int]:
     return missing[RANK::WORLD_SIZE]
 
 
-def prepare(options: argparse.Namespace) -> tuple[list[list[corpus.Block]], Model, list[str]]:
+def prepare(options: argparse.Namespace) -> tuple[Path, list[list[corpus.Block]], Model, list[str]]:
     store.require_replaceable(options.out)
     files, markup = corpus.find_files(options.texts)
     for file in markup:
@@ -80,10 +80,9 @@ def prepare(options: argparse.Namespace) -> tuple[list[list[corpus.Block]], Mode
     sources = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
     code = [(HERE / name).read_bytes() for name in ("embed.py", "corpus.py", "bert.py")]
     inputs = (sources, code, stop_words, model.revision, options.min_count, options.passages)
-    plan = {"format": store.FORMAT, "inputs": hashlib.sha256(ascii(inputs).encode()).hexdigest()}
-    store.begin(options.out, plan)
+    work = store.begin(options.out, hashlib.sha256(ascii(inputs).encode()).hexdigest()[:16])
     say(f"reading {sum(size for _, size, _ in sources):,} bytes in {len(files):,} file(s)")
-    return groups, model, stop_words
+    return work, groups, model, stop_words
 
 
 def read(group: list[corpus.Block], target: Path, stop_words: list[str], passages: bool) -> None:
@@ -167,8 +166,7 @@ def embed(model: Model, work: Path, shards: list[Shard]) -> None:
 
 def run(options: argparse.Namespace) -> None:
     shown, options.out = options.out, options.out.resolve()
-    work = store.work_folder(options.out)
-    groups, model, stop_words = on_first_rank(prepare, options)
+    work, groups, model, stop_words = on_first_rank(prepare, options)
 
     names = [f"read-{number}.jsonl" for number in range(len(groups))]
     for number in progress("reading", my_share("reading", work, names)):
@@ -187,7 +185,7 @@ def run(options: argparse.Namespace) -> None:
         dimensions = store.write_vectors(work / "results", kind, sizes[kind], parts)
     manifest = {"model": model.name, "revision": model.revision, "dimensions": dimensions, **sizes}
     store.publish(
-        options.out, manifest | {"min_count": options.min_count, "stop_words": stop_words}
+        work, options.out, manifest | {"min_count": options.min_count, "stop_words": stop_words}
     )
     made = " and ".join(f"{sizes[kind]:,} {kind}" for kind in shards)
     print(store.printable(f"Wrote {made} to {shown}"))

@@ -1,6 +1,7 @@
 """Explore the results of embed.py. With no question, it asks for one after another."""
 
 import argparse
+import io
 import json
 import os
 import shlex
@@ -160,6 +161,8 @@ def converse(embeddings: Embeddings, start: argparse.Namespace) -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # not every terminal can show every word
+        sys.stdout.reconfigure(errors="backslashreplace")
     parser = make_parser()
     options = parser.parse_intermixed_args()
     try:

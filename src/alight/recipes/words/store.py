@@ -6,7 +6,7 @@ import shutil
 import unicodedata
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -22,7 +22,9 @@ KINDS = ("words", "passages")
 FILES = {MANIFEST, WORDS, COUNTS, PASSAGES, OFFSETS}
 FILES |= {f"{kind}.{part}.npy" for kind in KINDS for part in ("vectors", "norms")}
 # Marks the folder of unfinished work, which is beside the results.
-PLAN = "embeddings-plan.json"
+UNFINISHED = "embeddings-unfinished.json"
+# What a kill leaves of a file that was being written.
+SCRAPS = ".*.partial"
 
 
 class Problem(Exception):
@@ -50,6 +52,8 @@ def writing(path: Path) -> Iterator[IO[bytes]]:
             os.fsync(file.fileno())
         partial.replace(path)
     except OSError as error:
+        if error.filename not in (None, str(partial)):
+            raise
         raise Problem(f"Cannot write {path}: {error.strerror}.") from error
     finally:
         partial.unlink(missing_ok=True)
@@ -99,35 +103,43 @@ def require_replaceable(out: Path) -> None:
         read_manifest(out)
 
 
-def begin(out: Path, plan: dict[str, Any]) -> None:
-    """Keep the work of an interrupted run with this same plan; discard that of any other."""
-    work = work_folder(out)
-    if (work / PLAN).exists():
-        if json.loads((work / PLAN).read_bytes()) != plan:
-            discard(work)
-    elif work.exists() and any(not path.match(".*.partial") for path in work.iterdir()):
-        raise Problem(f"{work} is needed for unfinished work. Move it, or choose another --out.")
-    work.mkdir(parents=True, exist_ok=True)
-    write_json(work / PLAN, plan)
-    for stale in ("results", "replaced"):
-        shutil.rmtree(work / stale, ignore_errors=True)
-    (work / "results").mkdir()
+def begin(out: Path, inputs: str) -> Path:
+    """The folder for work on these inputs, with whatever an interrupted run left in it.
+
+    Its name keeps two jobs with the same --out from ever mixing their vectors.
+    """
+    top = work_folder(out)
+    present = [path for path in top.iterdir() if not path.match(SCRAPS)] if top.exists() else []
+    if present and top / UNFINISHED not in present:
+        raise Problem(f"{top} is needed for unfinished work. Move it, or choose another --out.")
+    top.mkdir(parents=True, exist_ok=True)
+    write_json(top / UNFINISHED, {"format": FORMAT})
+    work = top / f"work-{inputs}"
+    for outdated in set(top.glob("work-*")) - {work}:
+        shutil.rmtree(outdated, ignore_errors=True)
+    (work / "results").mkdir(parents=True, exist_ok=True)
+    return work
 
 
 def discard(work: Path) -> None:
-    """The plan goes last, so that what a kill leaves is still known to be ours."""
-    for path in sorted(work.iterdir(), key=lambda path: path.name == PLAN):
-        shutil.rmtree(path) if path.is_dir() else path.unlink()
-    work.rmdir()
+    shutil.rmtree(work, ignore_errors=True)
+    with suppress(OSError):  # another job may be using the folder, or a file may still be open
+        for scrap in work.parent.glob(SCRAPS):
+            scrap.unlink()
+        if os.listdir(work.parent) == [UNFINISHED]:
+            (work.parent / UNFINISHED).unlink()
+            work.parent.rmdir()
 
 
-def publish(out: Path, manifest: dict[str, Any]) -> None:
-    work = work_folder(out)
-    write_json(work / "results" / MANIFEST, {"format": FORMAT, **manifest}, indent=1)
+def publish(work: Path, out: Path, manifest: dict[str, Any]) -> None:
+    results = work / "results"
+    write_json(results / MANIFEST, {"format": FORMAT, **manifest}, indent=1)
+    for scrap in results.glob(SCRAPS):
+        scrap.unlink()
     require_replaceable(out)
     if out.exists():
-        out.rename(work / "replaced")
-    (work / "results").rename(out)
+        out.rename(work / f"replaced-{uuid.uuid4().hex}")
+    results.rename(out)
     discard(work)
 
 
