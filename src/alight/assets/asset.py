@@ -8,7 +8,7 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from alight.errors import Finding, Severity, UsageError
+from alight.errors import Finding, UsageError
 
 Kind = Literal["model", "dataset", "nltk", "url"]
 Certainty = Literal["declared", "certain", "guess"]
@@ -34,6 +34,8 @@ class Asset(Struct, frozen=True, kw_only=True):
     options: dict[str, Any] = {}
     """That call's arguments, as far as they decide what is downloaded."""
     certainty: Certainty = "declared"
+    own_token: bool = False
+    """The code gets a Hub token by some way of its own."""
     file: str | None = None
     line: int | None = None
 
@@ -41,17 +43,14 @@ class Asset(Struct, frozen=True, kw_only=True):
     def label(self) -> str:
         """Its name as `alight fetch` takes it."""
         if self.kind in ("model", "url"):
-            return self.name
+            return self.name.partition("?")[0]  # a signed URL's query is a secret
         config = self.options.get("name")
         return f"{self.kind}:{self.name}" + (f":{config}" if config else "")
 
     @property
     def essence(self) -> str:
         """The same for two mentions that download and load the same thing."""
-        return repr(replace(self, certainty="declared", file=None, line=None))
-
-    def finding(self, rule: str, severity: Severity, message: str, fix: str = "") -> Finding:
-        return Finding(rule, severity, message, fix, self.file, self.line)
+        return repr(replace(self, certainty="declared", own_token=False, file=None, line=None))
 
 
 class Assets(Struct, frozen=True):

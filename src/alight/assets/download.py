@@ -24,7 +24,7 @@ _LOAD_LIMIT = 300 * MIB
 
 class Downloader:
     def __init__(
-        self, libraries: Libraries, ledger: Ledger, *, online: bool, yes: bool, update: bool
+        self, libraries: Libraries, ledger: Ledger, *, online: bool | None, yes: bool, update: bool
     ) -> None:
         self.findings: list[Finding] = []
         self._libraries, self._ledger = libraries, ledger
@@ -168,7 +168,7 @@ class Downloader:
         if problem.kind == "absent" and asset.certainty == "guess":
             if remember:
                 self._ledger.record(asset, Ready(asset.label))
-        elif (finding := problem.finding(asset, online=self._online)).message not in (
+        elif (finding := problem.finding(asset, self._online)).message not in (
             earlier.message for earlier in self.findings
         ):
             self.findings.append(finding)

@@ -1,8 +1,9 @@
 """Which assets a command needs. Quick when it needs none, or when nothing has changed."""
 
 import os
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from itertools import islice, product
+from itertools import islice
 from pathlib import Path
 
 import msgspec
@@ -11,7 +12,8 @@ from msgspec.structs import replace
 
 from alight.assets.asset import Asset, Assets, is_repository, parse_asset
 from alight.assets.inputs import Inputs
-from alight.project.code import Code
+from alight.errors import Refusal
+from alight.project.code import Code, read_code
 from alight.project.layers import Project
 from alight.project.settings import Settings
 from alight.store import digest, home, write_atomically
@@ -33,20 +35,24 @@ class _Kept(Struct, frozen=True):
 
 
 def find_assets(
-    command: tuple[str, ...], code: Code, project: Project, settings: Settings
+    command: tuple[str, ...],
+    code: Code,
+    project: Project,
+    settings: Settings,
+    points: Sequence[Mapping[str, str]] = (),
 ) -> Assets:
-    """`command` may hold a sweep's `{KEY}`s."""
+    """`command` may hold `{KEY}`s, which the `points` of a sweep fill in."""
     declared = tuple(parse_asset(entry, project.root) for entry in settings.assets)
     if code.modules and not code.shell:
         texts, signs = [module.source for module in code.modules], _SIGNS_IN_CODE
     else:
         texts, signs = (
-            [*command, code.shell or "", *(m.source for m in code.modules)],
+            [*command, *map(str, points[:1]), code.shell or "", *(m.source for m in code.modules)],
             _SIGNS_IN_COMMAND,
         )
     if not any(sign in text for text in texts for sign in signs):
         return Assets(declared)
-    found = _search(command, code, settings)
+    found = _search(_variants(command, points), code, settings)
     best: dict[str, Asset] = {}
     for asset in sorted(found.items, key=lambda asset: asset.certainty == "guess"):
         if is_repository(asset.name) and not _is_local(asset, project.cwd):
@@ -60,15 +66,34 @@ def find_assets(
     return replace(found, items=(*declared, *best.values()), unresolved=tuple(unresolved))
 
 
+def find_in_folder(project: Project, settings: Settings) -> Assets:
+    """What any script of the current folder loads, when it is run without arguments."""
+    each = [Assets(tuple(parse_asset(entry, project.root) for entry in settings.assets))]
+    for script in sorted(project.cwd.glob("*.py")):
+        with suppress(Refusal):  # one broken script must not hide the others' needs
+            command = (f"./{script.name}",)
+            each.append(find_assets(command, read_code(command, project), project, settings))
+    found = {asset.essence: asset for assets in each[::-1] for asset in assets.items}
+    return Assets(
+        # Nobody has said which of the scripts will run.
+        tuple(
+            a if a.certainty == "declared" else replace(a, certainty="guess")
+            for a in found.values()
+        ),
+        tuple(dict.fromkeys(finding for assets in each for finding in assets.unresolved)),
+        {name: value for assets in each for name, value in assets.environ.items()},
+    )
+
+
 def _is_local(asset: Asset, cwd: Path) -> bool:
     """A guess such as `out/best` may name a folder that the job has yet to write."""
     path = asset.name.partition("/")[0] if asset.certainty == "guess" else asset.name
     return asset.kind != "nltk" and not asset.files and os.path.isdir(cwd / path)
 
 
-def _search(command: tuple[str, ...], code: Code, settings: Settings) -> Assets:
+def _search(variants: list[list[str]], code: Code, settings: Settings) -> Assets:
     sources = (part for module in code.modules for part in (str(module.path), module.source))
-    given = repr((command, settings.sweep, settings.variables, code.shell))
+    given = repr((variants, settings.variables, code.shell))
     key = digest(given, str(os.stat(Path(__file__).with_name("search.py")).st_mtime_ns), *sources)
     file = home() / "cache/assets" / digest(str(code.project.cwd), str(code.script))
     with suppress(OSError, msgspec.DecodeError):
@@ -80,10 +105,7 @@ def _search(command: tuple[str, ...], code: Code, settings: Settings) -> Assets:
     from alight.assets.search import search
 
     index, inputs = Index(code.modules), Inputs()
-    results = [
-        search(index, code, words, settings.variables, inputs)
-        for words in _variants(command, settings.sweep)
-    ]
+    results = [search(index, code, words, settings.variables, inputs) for words in variants]
     assets = replace(
         results[0],
         items=tuple(asset for result in results for asset in result.items),
@@ -94,18 +116,16 @@ def _search(command: tuple[str, ...], code: Code, settings: Settings) -> Assets:
     return assets
 
 
-def _variants(command: tuple[str, ...], sweep: tuple[str, ...]) -> list[list[str]]:
-    """COMMAND for each point of a sweep, leaving out what varies only in numbers."""
-    axes = []
-    for axis in sweep:
-        key, _, listed = axis.partition("=")
-        values = [value.strip() for value in listed.split(",")]
-        named = [value for value in values if value.strip("0123456789.e-+")]
-        axes.append([(f"{{{key.strip()}}}", value) for value in named or values[:1]])
+def _variants(command: tuple[str, ...], points: Sequence[Mapping[str, str]]) -> list[list[str]]:
+    """COMMAND for each point of a sweep, but once for points that differ only in numbers."""
+    distinct = {
+        tuple(value for value in point.values() if value.strip("0123456789.e-+")): point
+        for point in points or [{}]
+    }
     variants = []
-    for point in islice(product(*axes), _MOST_VARIANTS):
+    for point in islice(distinct.values(), _MOST_VARIANTS):
         words = list(command)
-        for placeholder, value in point:
-            words = [word.replace(placeholder, value) for word in words]
+        for key, value in point.items():
+            words = [word.replace(f"{{{key}}}", value) for word in words]
         variants.append(words)
     return variants

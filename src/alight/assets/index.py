@@ -1,4 +1,4 @@
-"""Where each name in the project's code gets its value. Order and branches are ignored."""
+"""Where each name in the project's code gets its value. The order of statements is ignored."""
 
 import ast
 from collections import defaultdict
@@ -8,6 +8,7 @@ from typing import NamedTuple
 from alight.project.modules import Module
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
+_BRANCHES = (ast.If, ast.IfExp, ast.BoolOp, ast.Match, ast.Try, ast.Lambda)
 
 
 class Scope:
@@ -79,22 +80,52 @@ class Index:
         self.options: dict[str, Option] = {}
         self.texts: list[Code] = []
         self.environ: list[tuple[str, Code]] = []
-        self.mentions: set[str] = set()
+        self._mentions: set[str] = set()
+        self._doubtful: set[ast.AST] = set()
+        self._entry = modules[0].path if modules else None
         for module in modules:
             path = module.path
             scope = Scope(path, module.tree, None)
             self.modules[path.parent.name if path.stem == "__init__" else path.stem].append(scope)
-            waiting: list[tuple[ast.AST, Scope]] = [(module.tree, scope)]
+            waiting: list[tuple[ast.AST, Scope, bool]] = [
+                (module.tree, scope, not module.is_certain)
+            ]
             while waiting:
-                node, scope = waiting.pop()
+                node, scope, is_doubtful = waiting.pop()
+                if is_doubtful and isinstance(node, ast.Call):
+                    self._doubtful.add(node)
                 scope = self._note(node, scope)
-                waiting += [(child, scope) for child in ast.iter_child_nodes(node)][::-1]
+                is_doubtful |= isinstance(node, _BRANCHES) and not self._is_main(node, scope)
+                waiting += [(each, scope, is_doubtful) for each in ast.iter_child_nodes(node)][::-1]
+
+    def surely_runs(self, call: Code) -> bool:
+        """Whether calls outside any `if` or `try` lead to this one. Functions go by name alone."""
+        waiting, seen = [call], set()
+        while waiting:
+            if (call := waiting.pop()).node in self._doubtful or call.scope in seen:
+                continue
+            seen.add(scope := call.scope)
+            if not scope.parent:
+                return True
+            name = scope.parent.name if scope.name == "__init__" else scope.name
+            waiting += self.calls.get(name, ())
+            # A framework calls it, as in @click.command() or fire.Fire(main).
+            is_handed_over = name in self._mentions or getattr(scope.node, "decorator_list", ())
+            if scope.path == self._entry and name not in self.calls and is_handed_over:
+                return True
+        return False
+
+    def _is_main(self, node: ast.AST, scope: Scope) -> bool:
+        match node:
+            case ast.If(test=ast.Compare(left=ast.Name(id="__name__"))):
+                return scope.path == self._entry
+        return False
 
     def _note(self, node: ast.AST, scope: Scope) -> Scope:
         """Returns the scope of the node's children."""
         match node:
             case ast.Name(id=name):
-                self.mentions.add(name)
+                self._mentions.add(name)
             case ast.Constant(value=str()):
                 self.texts.append(Code(node, scope))
             case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name)):

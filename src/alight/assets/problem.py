@@ -1,8 +1,9 @@
 """Why a download failed, and how much that matters."""
 
 from alight.assets.asset import Asset
-from alight.errors import AlightError, Finding
+from alight.errors import AlightError, Finding, Severity
 from alight.node.load import classify
+from alight.node.offline import HUB
 from alight.units import format_size
 
 _LOGIN = "run `hf auth login` or export HF_TOKEN"
@@ -14,8 +15,6 @@ _FIXES = {
     "unreachable": "Check this machine's network or proxy, then try again.",
     "unverified": "Load it once in the `prepare` command of alight.toml.",
 }
-# These show that the job cannot work, if it certainly loads the asset.
-_FATAL = ("gated", "large", "disk")
 
 
 class Problem(AlightError):
@@ -25,20 +24,23 @@ class Problem(AlightError):
         super().__init__(reason, fix or _FIXES.get(kind, ""))
         self.kind = kind
 
-    def finding(self, asset: Asset, *, online: bool) -> Finding:
-        """Only what the user declared, or what is real and certainly loaded, can stop a run."""
-        fatal = self.kind == "gated" or (self.kind in _FATAL and not online)
-        stops = asset.certainty == "declared" or (asset.certainty == "certain" and fatal)
-        page = f"https://huggingface.co/{'datasets/' * (asset.kind == 'dataset')}{asset.name}"
+    def finding(self, asset: Asset, online: bool | None) -> Finding:
         verb = "may not load offline" if self.kind == "unverified" else "was not downloaded"
-        return asset.finding(
-            f"asset-{self.kind}",
-            "error" if stops and self.kind != "unverified" else "warning",
-            f"{asset.label} {verb}: {self.message.rstrip('.')}.",
-            self.fix.replace("{page}", page)
-            if asset.kind != "nltk" or self.kind != "absent"
-            else "Check the spelling.",
-        )
+        page = f"{HUB}/{'datasets/' * (asset.kind == 'dataset')}{asset.name}"
+        fix = self.fix.replace("{page}", page)
+        if self.kind == "absent" and asset.kind in ("nltk", "url"):
+            fix = "Check the spelling."
+        severity: Severity = "error" if self._stops(asset, online) else "warning"
+        message = f"{asset.label} {verb}: {self.message.rstrip('.')}."
+        return Finding(f"asset-{self.kind}", severity, message, fix, asset.file, asset.line)
+
+    def _stops(self, asset: Asset, online: bool | None) -> bool:
+        """Only what the user declared, or what is real and certainly loaded, can stop a run."""
+        if asset.certainty != "certain":
+            return asset.certainty == "declared" and self.kind != "unverified"
+        if self.kind == "gated":
+            return online is False or not asset.own_token
+        return self.kind in ("large", "disk") and not online
 
 
 def problem_for(error: BaseException) -> Problem:

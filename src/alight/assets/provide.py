@@ -76,7 +76,7 @@ def provide(
         from alight.assets.libraries import Libraries
 
         libraries = Libraries(in_environment, environ, project.root)
-        online = bool(nodes_online(site, settings))
+        online = nodes_online(site, settings)
         downloader = Downloader(libraries, ledger, online=online, yes=settings.yes, update=update)
         ready += downloader.fetch(missing)
         findings += downloader.findings

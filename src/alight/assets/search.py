@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from alight.assets.asset import Asset, Assets, is_repository
 from alight.assets.calls import Unresolved, assets_of, check_other
 from alight.assets.given import CONFIG_ENDINGS, Given, Key, key_of
-from alight.assets.index import Code as Expression
 from alight.assets.index import Index
 from alight.assets.inputs import Inputs
 from alight.assets.loaders import NLTK_NEEDS, loader_for
@@ -34,11 +33,7 @@ def search(
     """`words` is COMMAND as one task of a sweep gets it."""
     given = _given(index, code, words, variables, inputs)
     evaluator = Evaluator(index, given)
-    sure = {
-        (module.path, use.line)
-        for module, use, is_reached in code.uses()
-        if is_reached and module.is_certain and not use.is_conditional
-    }
+    own_token = any(name in index.calls for name in ("login", "load_dotenv"))
     items: list[Asset] = []
     unresolved: list[Finding] = []
     calls = (call for alike in index.calls.values() for call in alike)
@@ -50,11 +45,10 @@ def search(
                 check_other(call, evaluator)
                 continue
             for asset in assets_of(call, loader, evaluator, code.project.cwd):
-                runs = (call.scope.path, line) in sure and _is_called(call, index)
+                has_token = own_token or bool(call.argument(None, "token", "use_auth_token"))
+                located = replace(asset, file=file, line=line, own_token=has_token)
                 items.append(
-                    replace(
-                        asset, file=file, line=line, certainty=asset.certainty if runs else "guess"
-                    )
+                    located if index.surely_runs(call) else replace(located, certainty="guess")
                 )
         except Unresolved as obstacle:
             name = ".".join(call.dotted.lstrip("?.").split(".")[-2:])
@@ -69,7 +63,9 @@ def search(
     if nameless or not code.modules or code.shell or (imports & _USES_THE_HUB and not has_model):
         names = {asset.name for asset in items}
         items += [asset for asset in _guesses(index, given, evaluator) if asset.name not in names]
-    nltk_names = {use.name for _, use, _ in code.uses() if use.name.startswith("nltk.")}
+    nltk_names = {
+        use.name for m in code.modules for use in m.outline.uses if use.name.startswith("nltk.")
+    }
     for package in sorted(
         {NLTK_NEEDS.get(part, "") for name in nltk_names for part in name.split(".")} - {""}
     ):
@@ -90,18 +86,6 @@ def search(
 
 def _defaults(index: Index) -> set[ast.expr]:
     return {each.node for call in index.calls.get("setdefault", ()) if (each := call.argument(1))}
-
-
-def _is_called(call: Expression, index: Index) -> bool:
-    """Whether the function or class around a call is ever named, or is a command's entry point."""
-    scope = call.scope
-    while scope.parent and scope.parent.parent:
-        scope = scope.parent
-    return (
-        not scope.parent
-        or scope.name in index.mentions
-        or bool(getattr(scope.node, "decorator_list", ()))
-    )
 
 
 def _given(

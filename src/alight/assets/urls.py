@@ -29,13 +29,12 @@ def download_url(asset: Asset) -> Ready:
             reason = f"{target} is already there, with {wrong}"
             raise Problem("other", reason, "Move that file away, or correct the checksum.")
     except (OSError, ValueError, http.client.HTTPException) as error:
-        kind, reason = (problem := problem_for(error)).kind, problem.message
-        raise Problem(kind, reason, "Check the address." if kind == "absent" else "") from error
+        raise problem_for(error) from error
     return Ready(asset.label, (str(target),), target.stat().st_size)
 
 
 def _download(asset: Asset, target: Path) -> None:
-    say(f"Downloading {asset.name}")
+    say(f"Downloading {asset.label}")
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f".{target.name}.{os.urandom(6).hex()}")
     request = urllib.request.Request(asset.name, headers={"User-Agent": "alight"})

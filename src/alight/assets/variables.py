@@ -43,7 +43,8 @@ def job_environ(assets: Assets, site: Site, settings: Settings) -> dict[str, str
             value = os.path.expandvars(variable.value) if variable.expand else variable.value
             if "$" not in value:  # the rest is known only inside the job
                 environ[variable.name] = value
-    return environ | settings.variables | assets.environ
+    own = {name: v for name, v in settings.variables.items() if not v.startswith("{secret:")}
+    return environ | own | assets.environ
 
 
 def downloads_folder(site: Site) -> Path:

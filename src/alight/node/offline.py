@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 import sys
 
+from . import tell
 from .imports import after_import
 
 TYPE_CHECKING = False
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 SWITCH = "ALIGHT_GUARD"
-WANDB_LIST = "wandb-runs.txt"
+WANDB_NOTES = "wandb"
 PREFIX = "alight: no network"
 HUB = "https://huggingface.co"
 
@@ -68,7 +69,7 @@ def _leave_hub(host: str) -> None:
             setattr(sys.modules[module], flag, True)
     # Before 1.0, huggingface_hub built the flag into its cached HTTP sessions.
     getattr(sys.modules.get("huggingface_hub.utils._http"), "reset_sessions", lambda: None)()
-    print(f"alight: {host} is out of reach; using downloaded files only", file=sys.stderr)
+    tell(f"{host} is out of reach; using downloaded files only")
 
 
 def _guard_wandb(wandb: Any) -> None:
@@ -88,7 +89,7 @@ def _guard_wandb(wandb: Any) -> None:
         if not problem_with(url):
             return False
         os.environ["WANDB_MODE"] = "offline"
-        print("alight: W&B is out of reach; upload later with `alight sync`", file=sys.stderr)
+        tell("W&B is out of reach; upload later with `alight sync`")
         return True
 
     @wraps(login)
@@ -100,20 +101,31 @@ def _guard_wandb(wandb: Any) -> None:
     @wraps(init)
     def guarded_init(*args: Any, **options: Any) -> Any:
         settings = options.get("settings") or {}
-        given = settings if isinstance(settings, dict) else settings.model_dump(exclude_unset=True)
+        given = settings if isinstance(settings, dict) else vars(settings)
+        # A Settings object holds these defaults whether or not the user gave them.
+        given = {k: v for k, v in given.items() if v not in ("online", "https://api.wandb.ai")}
         mode = options.get("mode") or given.get("mode")
-        if cut_off(mode, given.get("base_url")):
-            mode = "offline"
-        if (mode or os.environ.get("WANDB_MODE")) == "offline":
+        if (
+            cut_off(mode, given.get("base_url"))
+            or (mode or os.environ.get("WANDB_MODE")) == "offline"
+        ):
             options["mode"] = "offline"
         run = init(*args, **options)
-        folder = os.environ.get("ALIGHT_RUN_FOLDER")
-        if folder and run.offline:
-            with open(os.path.join(folder, WANDB_LIST), "a", encoding="utf-8") as runs:
-                runs.write(os.path.abspath(os.path.dirname(run.dir)) + "\n")
+        if getattr(run, "offline", False):
+            _note_for_sync(os.path.abspath(os.path.dirname(run.dir)))
         return run
 
     wandb.init, wandb.login = guarded_init, guarded_login
+
+
+def _note_for_sync(folder: str) -> None:
+    """One link for each run: appends to one file from several nodes get lost on NFS."""
+    try:
+        notes = os.path.join(os.environ["ALIGHT_RUN_FOLDER"], WANDB_NOTES)
+        os.makedirs(notes, exist_ok=True)
+        os.symlink(folder, os.path.join(notes, os.path.basename(folder)))
+    except (KeyError, OSError):
+        pass
 
 
 def _guard_nltk(nltk: Any) -> None:
@@ -149,7 +161,7 @@ def _advice(error: BaseException) -> str | None:
         link = link.__cause__ or link.__context__
     offline = os.environ.get("HF_HUB_OFFLINE", "0") != "0"
     for link in chain:
-        if offline and (type(link).__name__ in _HUB_MISSES or "OfflineModeIsEnabled" in str(link)):
+        if offline and any(miss in f"{type(link).__name__} {link}" for miss in _HUB_MISSES):
             asset = _asset_asked_for(chain)
             host = hub_endpoint().rpartition("//")[2].rpartition("@")[2].strip("/")
             return (

@@ -1,0 +1,1 @@
+"""`alight doctor`: is this cluster, and this account on it, ready for a job?"""
