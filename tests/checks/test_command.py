@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from alight.checks.as_run import run_line
 from alight.checks.lint import check_script, repair
+from alight.checks.trace import known
 from alight.cli.check import command
 from alight.errors import AlightError, UsageError
 from tests.checks import manual
@@ -190,5 +191,6 @@ def test_mangled_scripts_give_findings_and_repairs_settle(source, changes):
         source = source[:index] + piece + source[index + cut :]
     for found in check_script(source):
         assert 1 <= found.line <= len(re.findall("[\r\n]", source)) + 1
+        assert known(found.message + found.fix)
     repaired = repair(source)
     assert repair(repaired) == repaired

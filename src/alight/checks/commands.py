@@ -64,6 +64,14 @@ def _first_program(words: Sequence[str], start: int) -> int:
     return next((i for i in range(start, len(words)) if program(words[i]) in _PROGRAMS), 0)
 
 
+def shell_operands(words: Sequence[str]) -> tuple[bool, Sequence[str]]:
+    """Whether a shell is given `-c`, and the words after its own options."""
+    start = 1
+    while start < len(words) and words[start].startswith(("-", "+")):
+        start += 2 if re.fullmatch(r"[-+][a-z]*[oO]", words[start]) else 1
+    return any(re.fullmatch(r"-[a-z]*c[a-z]*", word) for word in words[1:start]), words[start:]
+
+
 def srun_options(words: Sequence[str]) -> dict[str, str] | None:
     """None if they cannot all be read, or the step is heterogeneous."""
     options, end = SRUN.read(words, 1)

@@ -8,10 +8,12 @@ from collections.abc import Callable, Iterable
 from tree_sitter import Node
 
 from alight.checks.scope import Scope
-from alight.checks.trace import PART, ArrayPick, Call, Origin, Read, Trace
+from alight.checks.trace import PART, STEPS, ArrayPick, Call, Origin, Read, Trace
 from alight.checks.values import count
 
+# Variables can double at each line, so beyond these many characters values count as unknown.
 _LONGEST_VALUE = 50_000
+_MOST_EXPANDED = 20_000_000
 _OPERATORS: dict[str, Callable[[int, int], int]] = {
     "+": operator.add,
     "-": operator.sub,
@@ -32,7 +34,7 @@ class Expander(ABC):
         self.trace = trace
         self.scope = scope
         self.within = within
-        self.in_task = bool(within and within.step)
+        self.in_task = bool(within and (within.step or within.name in STEPS))
         self.is_nested = bool(within and within.line)
         self.guarded = False
 
@@ -89,7 +91,7 @@ class Expander(ABC):
                 return text(node)[1:-1]
             case "string":
                 value = self.interpolate(node, 1, node.end_byte - node.start_byte - 1, r'[$`"\\]')
-            case "concatenation" | "command_name":
+            case "concatenation" | "command_name" | "variable_assignment":
                 value = "".join(self._expand(child, quoted) for child in node.children)
             case "simple_expansion" | "expansion" | "command_substitution":
                 captured = node.type == "command_substitution"
@@ -101,7 +103,9 @@ class Expander(ABC):
                 return text(node)
             case _:
                 value = self.unknown(node, *map(self.value, node.named_children))
-        return value if len(value) < _LONGEST_VALUE else self.unknown(node, value)
+        self.trace.expanded += len(value)
+        longest = _LONGEST_VALUE if self.trace.expanded < _MOST_EXPANDED else 100
+        return value if len(value) < longest else self.trace.hole("...", [PART])
 
     def _parameter(self, node: Node) -> str:
         if not node.named_children:
@@ -131,7 +135,7 @@ class Expander(ABC):
         if binding and not hidden:
             return binding.items
         guarded = fallback or self.guarded
-        self.trace.reads.append(Read(name, *self.span(node), self.within, guarded, hidden))
+        self.trace.reads.append(Read(name, *self.span(node), self.in_task, guarded, hidden))
         return (self.trace.hole(f"${name}", [Origin(name, self.in_task)]),)
 
     def _arithmetic(self, node: Node) -> str:

@@ -1,6 +1,7 @@
 """Reads the command lines of torchrun and its kin into one form."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -94,8 +95,13 @@ _FLAGS = {
 }
 
 
-def launchers(script: Script) -> Iterator[Launcher]:
+@lru_cache(maxsize=1)
+def launchers(script: Script) -> list[Launcher]:
     """Those that certainly run. One in a branch may be meant for another allocation."""
+    return list(_read_launchers(script))
+
+
+def _read_launchers(script: Script) -> Iterator[Launcher]:
     for call in script.named(*_FLAGS):
         if call.conditional or (call.name == "accelerate" and len(call.words) < 3):
             continue
@@ -107,9 +113,9 @@ def launchers(script: Script) -> Iterator[Launcher]:
         backend = flag(words, "rdzv_backend")
         hidden = any(
             not word[:1].isascii() and not (before.startswith("-") and "=" not in before)
-            for before, word in zip(("", *words), words if end else words[:1], strict=False)
+            for before, word in zip(("", *words), words, strict=False)
         )
-        configured = flag(words, "config_file") or "PET_" in script.text or script.is_task
+        configured = flag(words, "config_file") or script.mentions("PET_") or script.is_task
         elastic = bool(backend and backend[1] != "static")
         yield Launcher(call, script.layout_of(call), not (hidden or configured), elastic, **flags)
 

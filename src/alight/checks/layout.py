@@ -1,5 +1,6 @@
 """How many nodes, tasks and GPUs a job or one of its steps gets. None means not known."""
 
+import re
 from collections.abc import Mapping
 
 from msgspec import Struct
@@ -80,7 +81,8 @@ def step_layout(job: Options, step: Options) -> Layout:
 
 
 def wants_gpus(options: Options) -> bool:
-    return "gpu" in options.get("gres", "") + options.get("tres-per-task", "") or any(
+    generic = f"{options.get('gres', '')},{options.get('tres-per-task', '')}"
+    return bool(re.search(r"gpu(?!:0\b)", generic)) or any(
         options.get(name, "0") != "0" for name in GPU_OPTIONS if name.startswith("gpus")
     )
 

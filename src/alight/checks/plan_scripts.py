@@ -12,7 +12,7 @@ from alight.errors import Finding
 from alight.plan.allocation import Directive
 from alight.plan.plan import Plan
 from alight.project.command import runnable
-from alight.shell import join, quote
+from alight.shell import quote
 
 
 def _line(directive: Directive) -> str:
@@ -30,6 +30,11 @@ def check_passed(plan: Plan) -> Iterator[Finding]:
             yield replace(found, message=f"--sbatch: {found.message}", line=None)
 
 
+def _as_typed(word: str) -> str:
+    """Rules take quoted dashes and quotes for meant, so a word that needs no quoting gets none."""
+    return word if quote(word.encode("ascii", "ignore").decode())[0] != "'" else quote(word)
+
+
 def check_command(plan: Plan) -> Iterator[Finding]:
     from alight.checks.rules import batch, counts, file, gpus, rendezvous, site, syntax, variables
 
@@ -44,7 +49,7 @@ def check_command(plan: Plan) -> Iterator[Finding]:
     path = Path(code.name(code.script)) if code.shell is not None and code.script else None
     shape = {"nodes": allocation.nodes, "ntasks-per-node": allocation.tasks_per_node}
     shape |= {"gpus-per-node": allocation.gpus_per_node} if allocation.gpus_per_node else {}
-    source = join(runnable(plan.command)) if code.shell is None else code.shell
+    source = " ".join(map(_as_typed, runnable(plan.command))) if code.shell is None else code.shell
     job = {name: str(number) for name, number in shape.items()}
     script = Script(source, path, None if plan.site.is_local else plan.site, task_of=job)
     try:

@@ -6,6 +6,7 @@ from itertools import islice
 from msgspec import Struct
 
 from alight.checks.script import Script
+from alight.checks.trace import known
 from alight.errors import Finding, Severity
 
 _MOST_PER_RULE = 100
@@ -68,7 +69,9 @@ def apply_rules(script: Script, rules: Iterable[Rule]) -> dict[Finding, tuple[Ed
         problems = [p for p in islice(each.check(script), _MOST_PER_RULE) if p.line not in broken]
         for problem in problems:
             severity = problem.severity or each.severity
-            finding = Finding(each.id, severity, problem.message, problem.fix, file, problem.line)
+            message = problem.message
+            message = message if known(message) else script.trace.show(message)
+            finding = Finding(each.id, severity, message, problem.fix, file, problem.line)
             found[finding] = problem.edits
             if severity == "error" and 1 < problem.line < script.header.end:
                 broken.add(problem.line)

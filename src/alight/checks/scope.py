@@ -1,5 +1,7 @@
 """The variables of one shell, or of one branch in it."""
 
+from collections.abc import Sequence
+
 from msgspec import Struct
 
 from alight.checks.trace import WATCHED
@@ -11,10 +13,18 @@ class Binding(Struct, frozen=True):
 
 
 class Scope:
-    def __init__(self, parent: "Scope | None" = None, *, new_process: bool = False) -> None:
+    def __init__(
+        self,
+        parent: "Scope | None" = None,
+        arguments: Sequence[str] | None = None,
+        *,
+        new_process: bool = False,
+    ) -> None:
         self.parent = parent
         self.new_process = new_process
-        self.bindings: dict[str, Binding] = {}
+        self.bindings = {str(n): Binding((word,)) for n, word in enumerate(arguments or (), 1)}
+        if arguments is not None:
+            self.bindings["@"] = Binding(tuple(arguments))
 
     def find(self, name: str) -> tuple[Binding | None, bool]:
         """The nearest binding, and whether it is out of reach for lack of `export`."""

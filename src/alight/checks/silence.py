@@ -17,6 +17,10 @@ class Silence(Struct, frozen=True):
         return finding.rule in self.rules and finding.line in self.covers
 
 
+def _goes_on(line: str) -> bool:
+    return line.rstrip().endswith("\\") and "# " not in line
+
+
 def read_silences(lines: Sequence[str]) -> Iterator[Silence]:
     """A comment covers its own line and the command that it ends or, standing alone, the next."""
     pattern = re.compile(r"(?i)#\s*alight\s*:\s*ignore(-file)?[\s=]+([\w-]+(?:\s*,\s*[\w-]+)*)")
@@ -26,9 +30,9 @@ def read_silences(lines: Sequence[str]) -> Iterator[Silence]:
         first = last = number
         if not line[: found.start()].strip():
             last = min(number + 1, len(lines))
-        while first > 1 and lines[first - 2].rstrip().endswith("\\"):
+        while first > 1 and _goes_on(lines[first - 2]):
             first -= 1
-        while last < len(lines) and lines[last - 1].rstrip().endswith("\\"):
+        while last < len(lines) and _goes_on(lines[last - 1]):
             last += 1
         covers = range(1, len(lines) + 1) if found[1] else range(first, last + 1)
         yield Silence(number, tuple(re.findall(r"[\w-]+", found[2].lower())), covers)

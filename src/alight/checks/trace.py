@@ -69,7 +69,6 @@ class Assignment(Struct, frozen=True):
     line: int
     last_line: int
     conditional: bool
-    within: Call | None
 
 
 class Read(Struct, frozen=True):
@@ -78,7 +77,7 @@ class Read(Struct, frozen=True):
     name: str
     line: int
     last_line: int
-    within: Call | None
+    in_task: bool
     guarded: bool  # it has a default, or is only tested or printed
     unexported: bool  # an outer shell set it, but kept it to itself
 
@@ -102,6 +101,7 @@ class Trace(Struct):
     exported: set[str] = field(default_factory=set)
     holes: list[Hole] = field(default_factory=list)
     last_line: int | None = None  # of an `exit` that is always reached
+    expanded: int = 0  # characters, in all
     _numbers: dict[Hole, int] = field(default_factory=dict)
 
     def hole(self, source: str, origins: Iterable[Origin] = ()) -> str:

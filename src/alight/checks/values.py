@@ -7,10 +7,10 @@ import re
 
 _SIGNALS = "HUP|INT|QUIT|ABRT|KILL|ALRM|TERM|CHLD|USR1|USR2|PIPE|URG|CONT|STOP|TSTP|TTIN|TTOU|XCPU"
 _MAIL = "NONE|ARRAY_TASKS|BEGIN|END|FAIL|INVALID_DEPEND|REQUEUE|ALL|STAGE_OUT|TIME_LIMIT(_[589]0)?"
-_TYPE = r"(?!gpu\b)(\d[\w.+-]*)?[A-Za-z][\w.+-]*"
+_TYPE = r"(?!gpu\b)(?=[\d.+_-]*+[A-Za-z])\w[\w.+-]*+"
 _GPU = rf"(\d+|{_TYPE}(:\d+)?)"
-_GRES = r"(gres[:/])?(?!gpus?\b|GPU\b)[A-Za-z][\w.-]*(:[\w.+-]+){0,3}"
-_GRES = rf"({_GRES}|(gres[:/])?gpu(:{_GPU})?)"
+_OTHER_GRES = r"(?!gpus?\b|GPU\b)[A-Za-z][\w.-]*+(:[\w.+-]++){0,3}"
+_GRES = rf"(?>(gres[:/])?(gpu(:{_GPU})?|{_OTHER_GRES})(?=,|$))"
 _AFTER = r"(singleton|after(any|ok|notok|corr|burstbuffer)?(:\d+(_(\d+|\*))?(\+\d+)?)+|\d+(_\d+)?)"
 _LAYOUT = r"(block|cyclic|fcyclic|arbitrary|\*|plane(=\d+)?|pack|nopack)"
 _WHEN = (

@@ -40,6 +40,8 @@ _CONFUSIONS = {
     "MASTER_ADDRESS": "MASTER_ADDR",
     "CUDA_AVAILABLE_DEVICES": "CUDA_VISIBLE_DEVICES",
     "CUDA_VISIBLE_GPUS": "CUDA_VISIBLE_DEVICES",
+    "NCCL_DEBUG_LEVEL": "NCCL_DEBUG",
+    "NCCL_LOG_LEVEL": "NCCL_DEBUG",
     "NCCL_SOCKET_NAME": "NCCL_SOCKET_IFNAME",
     "NCCL_DISABLE_P2P": "NCCL_P2P_DISABLE",
     "NCCL_DISABLE_IB": "NCCL_IB_DISABLE",
@@ -70,6 +72,8 @@ def meant_variable(name: str) -> str | None:
         return None
     if name[1:] in WELL_KNOWN or name[-1] in "_0123456789":  # a saved copy, or a second one
         return None
+    if name.startswith("CUDA_VIS") and name.count("_") == 2:
+        return "CUDA_VISIBLE_DEVICES"
     return slip_of(name, {*_by_ends().get(name[:2], ()), *_by_ends().get(name[-3:], ())})
 
 

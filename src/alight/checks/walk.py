@@ -5,11 +5,12 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
+from itertools import takewhile
 
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
-from alight.checks.commands import SHELLS, unwrap
+from alight.checks.commands import SHELLS, shell_operands, unwrap
 from alight.checks.expand import Expander, text
 from alight.checks.scope import Binding, Scope
 from alight.checks.trace import PART, Assignment, Call, Origin, Trace, known
@@ -36,6 +37,11 @@ def follow(root: Node, variables: Mapping[str, str], step: Call | None) -> Trace
     walker = _Walker(Trace(), scope, step, {})
     walker.walk_program(root)
     return walker.trace
+
+
+def _assigns(node: Node) -> bool:
+    """The grammar also takes a line such as `--lr=3` for an assignment; bash does not."""
+    return node.type == "variable_assignment" and bool(re.match(r"\w+(\[|\+?=)", text(node)))
 
 
 class _Walker(Expander):
@@ -75,6 +81,8 @@ class _Walker(Expander):
                 self.command(node, [])
             case "redirected_statement":
                 self.redirected(node)
+            case "variable_assignment" if not _assigns(node):
+                self.run([text(node)], node, None)
             case "variable_assignment":
                 self.assign(node, self.export_all)
             case "declaration_command":
@@ -166,7 +174,7 @@ class _Walker(Expander):
         self.scope.bindings[name] = Binding(items, export or bool(old and old.exported))
         if export:
             self.trace.exported.add(name)
-        record = Assignment(name, " ".join(items), *self.span(node), self.conditional, self.within)
+        record = Assignment(name, " ".join(items), *self.span(node), self.conditional)
         self.trace.assignments.append(record)
 
     def declare(self, node: Node) -> None:
@@ -205,7 +213,7 @@ class _Walker(Expander):
 
     def command(self, node: Node, redirects: list[Node]) -> None:
         parts = node.named_children
-        prefixes = [part for part in parts if part.type == "variable_assignment"]
+        prefixes = list(takewhile(_assigns, parts))
         redirects = [*redirects, *(part for part in parts if part.type.endswith("redirect"))]
         parts = [part for part in parts if part not in prefixes and part not in redirects]
         stdin = target = None
@@ -273,29 +281,25 @@ class _Walker(Expander):
         return self.take_effect(call, scope, stdin, node)
 
     def take_effect(self, call: Call, scope: Scope, stdin: str | None, node: Node) -> None:
-        arguments = call.arguments
-        code = self.files.get(call.words[0].removeprefix("./"))
+        """Follow the code that the call runs, and note what it does to this shell."""
         if call.name in SHELLS:
-            operand = next((word for word in arguments if word[:1] != "-"), None)
-            if any(re.fullmatch(r"-[a-z]*c[a-z]*", word) for word in arguments):
-                code = next((word for word in arguments if " " in word), operand)
-            else:
-                code = self.files.get(operand.removeprefix("./")) if operand else stdin
-            scope = Scope(scope, new_process=True)
+            is_text, operands = shell_operands(call.words)
+            code = (operands[0] if is_text else self.written(operands[0])) if operands else stdin
+            self.enter(code, call, Scope(scope, operands[1 + is_text :], new_process=True))
         elif call.name == "eval":
-            code = " ".join(arguments)
-        elif call.name == "set" and re.search(r"(^| )-[a-z]*a|allexport", " ".join(arguments)):
+            self.enter(" ".join(call.arguments), call, scope)
+        elif call.name == "set" and re.search(r" -[a-z]*a|allexport", " ".join(call.words)):
             self.export_all = True
         elif call.name == "exit" and node.parent and node.parent.type == "program":
-            if not (self.is_nested or self.conditional):
-                self.trace.last_line = call.line
-        elif code:
-            scope = Scope(scope, new_process=True)
-        if (
-            code
-            and sum(1 for _ in call.ancestors()) < _DEEPEST
-            and self.visits[code] < _MOST_VISITS
-        ):
+            self.trace.last_line = None if self.is_nested or self.conditional else call.line
+        elif code := self.written(call.words[0]):
+            self.enter(code, call, Scope(scope, call.arguments, new_process=True))
+
+    def written(self, path: str) -> str | None:
+        return self.files.get(path.removeprefix("./"))
+
+    def enter(self, code: str | None, call: Call, scope: Scope) -> None:
+        if code and len([*call.ancestors()]) < _DEEPEST and self.visits[code] < _MOST_VISITS:
             self.visits[code] += 1
             nested = _Walker(self.trace, scope, call, self.files)
             nested.visits, nested.captured = self.visits, self.captured
@@ -305,9 +309,7 @@ class _Walker(Expander):
         self.visits[words[0]] += 1
         if self.visits[words[0]] > _MOST_VISITS:
             return
-        inner = Scope(self.scope)
-        inner.bindings = {str(i): Binding((word,)) for i, word in enumerate(words) if i}
-        inner.bindings["@"] = Binding(tuple(words[1:]))
+        inner = Scope(self.scope, words[1:])
         with self.setting(scope=inner):
             self.walk(self.functions[words[0]])
         self.scope.bindings.update({n: b for n, b in inner.bindings.items() if n.isidentifier()})

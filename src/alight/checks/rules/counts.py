@@ -24,7 +24,8 @@ def _work_without_steps(script: Script) -> list[Call]:
     unseen = any(not known(c.name) or c.name.endswith(".sh") for c in script.trace.calls)
     if unseen or script.named(*_REMOTE):
         return []
-    return [c for c in script.named("python", *LAUNCHERS) if not c.captured and "-c" not in c.words]
+    calls = script.named("python", *LAUNCHERS)
+    return [c for c in calls if not c.captured and not {"-c", "-V", "--version"} & set(c.words)]
 
 
 def _devices(script: Script, gpus: int) -> int:
@@ -78,7 +79,7 @@ def nested_launch(script: Script) -> Iterator[Problem]:
 @rule("error")
 def nnodes_mismatch(script: Script) -> Iterator[Problem]:
     """The launcher expects another number of nodes than it is started on."""
-    everyone = list(launchers(script))
+    everyone = launchers(script)
     for each in everyone:
         # Several steps may each start a share of the nodes.
         if not (each.call.step and each.call.background):
@@ -114,7 +115,7 @@ def _wrong_node_count(script: Script, each: Launcher, alone: bool) -> Iterator[P
 @rule("warning")
 def nproc_mismatch(script: Script) -> Iterator[Problem]:
     """The launcher starts more workers than there are GPUs, or leaves GPUs idle."""
-    everyone = list(launchers(script))
+    everyone = launchers(script)
     for each in everyone:
         call, workers, gpus = each.call, each.per_node, each.layout.visible_gpus
         if not (each.processes and workers and gpus and each.layout.tasks_per_node == 1):

@@ -63,7 +63,7 @@ _FROM_PLUGINS = (
 _PLACEHOLDER = r"<[^<>]+>|\{\{.*\}\}|^\{\w+\}$|^\[[A-Za-z_ -]+\]$"
 _LIKELY_PLACEHOLDER = (
     r"(?i)(\b|_|\d)x{3,}\b|\byour[_.-]?(account|project|partition|e?mail|user|name|alloc|netid)"
-    r"|/path/to/|\b(change|replace)[_-]?me\b|^(todo|\?+|\.\.\.|(account|project)_(id|name))$"
+    r"|/path/to/|\b(change|replace)[_-]?me\b|_here$|^(todo|fix_?me|\?+|\.\.\.|(account|project)_(id|name))$"
 )
 
 

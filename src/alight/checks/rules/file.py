@@ -10,7 +10,7 @@ from alight.checks.script import BYTE_ORDER_MARK, Script
 _DASHES = "\u2010\u2011\u2012\u2013\u2014\u2015\u2212"
 _QUOTES = {"\u201c": '"', "\u201d": '"', "\u201e": '"', "\u2018": "'", "\u2019": "'"}
 _SPACES = dict.fromkeys("\xa0\u2002\u2003\u2009\u202f\u3000", " ")
-_SPACES |= dict.fromkeys("\u200b\u200c\u200d\u2060\ufeff\xad", "")
+_SPACES |= dict.fromkeys("\u200b\u2060\ufeff\xad", "")
 
 
 @rule("error")
@@ -48,7 +48,7 @@ def no_shebang(script: Script) -> Iterator[Problem]:
         return
     edits = [Edit(1, "", "#!/bin/bash\n")]
     for number, line in enumerate(script.lines[: script.header.end], 1):
-        if meant := re.fullmatch(r"\s*(?:#\s*!|!#?|#)\s*(/(?:usr/)?bin/\w.*)", line):
+        if meant := re.fullmatch(r"\s*+(?:#\s*+!|!#?|#)\s*+(/(?:usr/)?bin/\w.*)", line):
             edits = [Edit(number, line + "\n", ""), Edit(1, "", f"#!{meant[1]}\n")]
             break
     message = "The file does not start with #!, so sbatch refuses it."

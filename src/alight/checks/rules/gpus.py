@@ -129,7 +129,12 @@ def gpu_not_requested(script: Script) -> Iterator[Problem]:
     options = script.options
     special = bool(options.keys() & {"constraint", "exclusive", "nodelist", "qos", ""})
     special = special or options.get("partition", "gpu") != "gpu"
-    if not script.is_plain or wants_gpus(options) or special or script.mentions("--(gres|gpus)"):
+    if (
+        not script.is_plain
+        or wants_gpus(options)
+        or special
+        or script.mentions("--(gres|gpus)(?!=gpu:0)")
+    ):
         return
     for call in script.named("python", *LAUNCHERS, *CONTAINERS):
         if not call.conditional and (wish := re.search(_WANTS_CUDA, " ".join(call.words))):

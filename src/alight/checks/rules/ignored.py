@@ -26,7 +26,7 @@ def malformed_directive_prefix(script: Script) -> Iterator[Problem]:
     `#!SBATCH` are taken as switched off on purpose. `# SBATCH` is only a note for an option that
     the job can do without."""
     for number, line in enumerate(script.lines[: script.header.end], 1):
-        found = re.match(r"(\s*(#?)(\s*)([A-Za-z]{5,7}))(\s+-.*)", line)
+        found = re.match(r"(\s*+(#?)(\s*+)([A-Za-z]{5,7}))(\s++-.*)", line)
         if not found or line.startswith(("#SBATCH", "#SLURM")):
             continue
         prefix, mark, gap, word, rest = found.groups()

@@ -1,5 +1,6 @@
 """Shell text that does not say what it seems to."""
 
+import os
 import re
 import subprocess
 from collections.abc import Iterator
@@ -7,6 +8,7 @@ from collections.abc import Iterator
 from alight.checks.rule import Edit, Problem, rule, unless
 from alight.checks.script import Script
 from alight.checks.trace import Call
+from alight.errors import Severity
 
 _BASH_ONLY = {
     r"source\s": "source",
@@ -16,6 +18,7 @@ _BASH_ONLY = {
     r"function \w": "function",
     r"(declare|pushd|mapfile|shopt)\s": "this command",
     r"for \(\(": "for ((",
+    r"[^#'\"]*(&>|<<<|<\()": "this redirection",
     r"for \w+ in \{\d+\.\.": "a {1..N} range",
 }
 
@@ -86,11 +89,14 @@ def _indented(script: Script, line: int) -> bool:
 
 def _cut_commands(script: Script) -> Iterator[tuple[int, Call]]:
     """Options that run as a command, each with the line before them."""
+    starts = {}
     for call in script.trace.calls:
-        if re.match(r"--?[A-Za-z]", call.words[0]):
-            line = script.locate(call, call.words[0].partition("=")[0])
-            if line > 1 and script.lines[line - 1].lstrip().startswith("-"):
-                yield line - 1, call
+        if re.match(r"--?[A-Za-z]|\+*\w+[./][\w./]+=|\++\w+=", call.words[0]):
+            starts[script.locate(call, call.words[0].partition("=")[0])] = call
+    for line, call in starts.items():
+        is_first = script.lines[line - 1].lstrip().startswith(call.words[0].partition("=")[0])
+        if line > 1 and is_first and line - 1 not in starts:
+            yield line - 1, call
 
 
 @rule("error")
@@ -99,7 +105,9 @@ def broken_continuation(script: Script) -> Iterator[Problem]:
     for line, call in _cut_commands(script):
         text = script.lines[line - 1]
         message = f"The command ends here, so {call.words[0]} below runs as a command of its own."
-        if re.search(r"^\s*#|\s#", text):
+        if text.startswith("#SBATCH"):
+            yield Problem(line + 1, message, "Start each line of the header with #SBATCH.")
+        elif re.search(r"^\s*#|\s#", text):
             yield Problem(
                 line, message, "Move the comment above the command; end each line with \\."
             )
@@ -135,7 +143,8 @@ def space_in_assignment(script: Script) -> Iterator[Problem]:
         )
         if found and call.name in (found[1], "export") and found[1] not in ("echo", "printf"):
             message = f"With a space before =, {found[1]} is not set."
-            yield Problem(call.line, message, f"Write {found[1]}=VALUE without spaces.")
+            is_needed = call.name == "export" or script.mentions(rf"\$\{{?{found[1]}\b")
+            yield Problem(call.line, message, f"Write {found[1]}=VALUE.", (), unless(is_needed))
 
 
 @rule("warning")
@@ -148,7 +157,8 @@ def wrong_shell(script: Script) -> Iterator[Problem]:
             yield Problem(
                 line, "csh cannot run this assignment.", "Make the first line #!/bin/bash."
             )
-    if script.shell not in ("sh", "dash"):
+    is_bash = script.site and script.site.is_here and os.path.realpath("/bin/sh").endswith("bash")
+    if script.shell not in ("sh", "dash") or is_bash:
         return
     uses = [
         (line, feature)
@@ -158,7 +168,9 @@ def wrong_shell(script: Script) -> Iterator[Problem]:
     if uses:
         line, feature = min(uses)
         message = f"The script runs under sh, where {feature} fails on Debian and Ubuntu."
-        yield Problem(line, message, "Make the first line #!/bin/bash.")
+        # Only bash inherits the function `module`, so where that works, sh is bash.
+        severity: Severity | None = "note" if script.named("module", "ml") else None
+        yield Problem(line, message, "Make the first line #!/bin/bash.", (), severity)
 
 
 @rule("warning", fixable=True)

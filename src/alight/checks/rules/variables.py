@@ -40,7 +40,9 @@ def misspelt_variable(script: Script) -> Iterator[Problem]:
     for name, each in assigned.items():
         # What the script itself uses may have any name; `X=$X:more` is no such use.
         is_own = used[name] > script.lines[each.line - 1].count(name) - 1
-        if (meant := meant_variable(name)) and meant not in assigned and not is_own:
+        miscased = name in script.trace.exported and name != name.upper() in WELL_KNOWN
+        meant = name.upper() if miscased else meant_variable(name)
+        if meant and meant not in assigned and not is_own:
             message = f"Nothing reads {name}, so setting it has no effect."
             yield Problem(script.locate(each, name), message, f"Did you mean {meant}?")
     unused = [name for name in assigned if name not in used and len(name) > 5][:200]
@@ -61,7 +63,7 @@ def unset_slurm_variable(script: Script) -> Iterator[Problem]:
     if not script.is_plain or "tres-per-task" in script.options:
         return
     assigned = first_of_each(script.trace.assignments)
-    reads = (r for r in script.trace.reads if not (r.guarded or (r.within and r.within.step)))
+    reads = (r for r in script.trace.reads if not (r.guarded or r.in_task))
     for name, read in first_of_each(reads).items():
         option = _SET_BY.get(name)
         if name in _ONLY_IN_STEPS:
@@ -92,9 +94,10 @@ def unexported_variable(script: Script) -> Iterator[Problem]:
     if script.sources_before(len(script.lines) + 1):
         return
     idle = WELL_KNOWN - trace.exported - _uses(script.lines).keys() - _INHERITED
+    has_launcher = bool(script.named(*LAUNCHERS))
     for name, each in first_of_each(trace.assignments).items():
         # A launcher sets its workers' variables itself.
-        is_spare = name.startswith(_FOR_RANKS) and script.named(*LAUNCHERS)
+        is_spare = name.startswith(_FOR_RANKS) and has_launcher
         if name in idle and not name.startswith("SLURM") and not is_spare:
             message = f"{name} is not exported, so no program sees it."
             yield Problem(script.locate(each, name), message, f"Write `export {name}=...`.")
