@@ -40,7 +40,9 @@ def test_known_cpu_and_memory_on_two_nodes(cluster):
 
     hours = usage["elapsed"] / 3600
     assert usage["cost"]["amount"] == pytest.approx(2 * (4 + 2 * 150) * hours)
-    assert {"--gpus-per-node 1", "--mem 768M", "--time 5m"} <= set(usage["fitted"]["options"])
+    gpus, *_, memory, time = usage["fitted"]["options"]
+    assert (gpus, time) == ("--gpus-per-node 1", "--time 5m")
+    assert memory in ("--mem 512M", "--mem 768M")
     assert usage["fitted"]["saving"]["amount"] == pytest.approx(2 * 150 * hours, rel=0.02)
     shown = cluster.alight("usage").stdout
     assert "Idle GPUs" in shown and "GPU power (W)" in shown

@@ -41,7 +41,7 @@ class StallWatch:
         silent_for: Callable[[], float],
         stop: Callable[[str], None],
     ) -> None:
-        self._timeout = float(os.environ.get("ALIGHT_STALL_TIMEOUT") or "inf")
+        self._timeout = float(os.environ.get("ALIGHT_STALL_SECONDS") or "inf")
         self._dump_after = min(DUMP_AFTER, self._timeout)
         self.period = max(0.5, self._dump_after / 10)
         self._marker, self._recorder = marker, recorder

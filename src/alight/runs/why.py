@@ -7,8 +7,9 @@ from msgspec.structs import replace
 
 from alight.diagnose.explain import Diagnosis, JobFacts, explain
 from alight.node.ends import job_file
+from alight.runs.logs import BUILD_LOG
 from alight.runs.record import Record
-from alight.runs.state import Point, Status
+from alight.runs.state import CANCELLED, Point, Status
 from alight.runs.subject import find_subject
 from alight.shell import quote
 from alight.slurm.inquire import expected_start, output_files
@@ -67,12 +68,27 @@ def explain_point(record: Record, point: Point) -> Diagnosis:
     if first := attempt.failure:
         facts = replace(facts, signal=first.signal, rank=first.rank, node=first.node)
     log = Path(job_file(record.folder, attempt.key, "log"))
+    if point.state == "cancelled" and not log.exists() and (failed := _failed_build(record)):
+        return failed
     diagnosis = explain(log if log.exists() else None, facts)
     if point.state == "unknown" and diagnosis.cause in ("none", "unknown"):
         return Diagnosis("unknown", point.reason, "Look at the end of `alight logs`.")
     if point.reason:
         return replace(diagnosis, summary=f"{diagnosis.summary} {point.reason}")
     return diagnosis
+
+
+def _failed_build(record: Record) -> Diagnosis | None:
+    """Slurm cancels a job when the one that builds its environment fails."""
+    log = record.folder / BUILD_LOG
+    if not log.exists() or (record.folder / CANCELLED).exists():
+        return None
+    found = explain(log, JobFacts())
+    summary = "The job that builds the environment failed."
+    if found.cause in ("none", "unknown"):
+        return Diagnosis("environment", summary, f"Read the end of {log}.", evidence=found.evidence)
+    # The build has its own limits, which the options of `retry` do not change.
+    return replace(found, cause="environment", summary=f"{summary} {found.summary}")
 
 
 def _interest(state: str) -> int:
