@@ -129,15 +129,15 @@ def test_the_users_own_shared_connection_is_used(laptop, login):
 
 def test_a_cut_during_sync_loses_nothing(laptop, login):
     laptop.alight("status", "--host", "lab")
-    files = {f"data/{number}": os.urandom(200_000) for number in range(20)}
+    files = {f"data/{number}": os.urandom(250_000) for number in range(40)}
     for name, content in files.items():
         laptop.write(name, content)
     before = laptop.link.passed["up"]
-    laptop.link.cut_after(3_000_000, "up")
+    laptop.link.cut_after(8_000_000, "up")
     assert "dropped" in laptop.alight("env", "exec", "--host", "lab", "true").stderr
     until(lambda: len(list(login.copy.glob("data/*"))) == len(files))
     assert {name: (login.copy / name).read_bytes() for name in files} == files
-    assert laptop.link.passed["up"] - before < 6_000_000  # it did not start again
+    assert laptop.link.passed["up"] - before < 15_000_000  # it did not start again
 
     laptop.write("data/0", b"edited")
     before = laptop.link.passed["up"]

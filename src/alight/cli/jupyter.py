@@ -77,7 +77,7 @@ def from_laptop(errand: "Errand", upload: "Upload | None") -> int:
 
 def _show(server: "Server", *, as_json: bool) -> int:
     if as_json:
-        emit(server)
+        click.echo(msgspec.json.encode(server))  # `emit` would mask the token
         return 0
     say(
         f"JupyterLab is on {server.node}. It ends itself after {format_time(server.idle)} unused;"

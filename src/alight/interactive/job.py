@@ -1,6 +1,7 @@
 """A job that is there for a person to use: plan it, start it, and find it again."""
 
 import contextlib
+import os
 import signal
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -9,9 +10,10 @@ from msgspec.structs import replace
 
 from alight import api
 from alight.errors import AlightError
+from alight.node.ends import job_file
 from alight.plan.plan import Plan
 from alight.runs.run import Run
-from alight.runs.state import Attempt
+from alight.runs.state import Attempt, Status
 from alight.runs.watch import follow, statuses
 from alight.runs.why import explain_run
 from alight.terminal import say
@@ -69,9 +71,7 @@ def await_start(run: Run, is_ready: Callable[[], bool] | None = None) -> None:
     """Say why the job waits, whenever the reason changes. By default it is ready once it runs."""
     reason = ""
     for status in follow(run.record):
-        attempts = [attempt for point in status.points for attempt in point.attempts]
-        has_begun = any(a.is_open and run.log_file(a.key).exists() for a in attempts)
-        if status.is_open and (is_ready() if is_ready else has_begun):
+        if status.is_open and (is_ready() if is_ready else _has_begun(run, status)):
             return
         if status.state == "pending" and status.point.reason not in ("", reason):
             reason = status.point.reason
@@ -79,6 +79,12 @@ def await_start(run: Run, is_ready: Callable[[], bool] | None = None) -> None:
             say(f"Job {run.job_id} is waiting. {why.summary} {why.fix}".rstrip())
     why = explain_run(run.record, status)
     raise AlightError(f"Run {run.id} is over ({status.state}). {why.summary}", why.fix)
+
+
+def _has_begun(run: Run, status: Status) -> bool:
+    """Its log appears at once, whereas Slurm is asked only now and then."""
+    attempts = (attempt for point in status.points for attempt in point.attempts)
+    return any(a.is_open and os.path.exists(job_file(run.folder, a.key, "log")) for a in attempts)
 
 
 def running_attempt(run: Run, word: str | None) -> Attempt:

@@ -19,6 +19,7 @@ import tarfile
 import tempfile
 import threading
 import time
+import warnings
 from typing import Any
 
 from . import tell
@@ -110,6 +111,7 @@ def _make_server(token: str, address: str) -> Any:
         "LabApp.news_url": "None",
         "LabApp.check_for_updates_class": "jupyterlab.NeverCheckForUpdate",
     }
+    warnings.filterwarnings("ignore", "Extension endpoints without")  # they get the check anyway
     asyncio.set_event_loop(asyncio.new_event_loop())
     return LabApp.initialize_server([f"--{name}={value}" for name, value in settings.items()])
 

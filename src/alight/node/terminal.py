@@ -19,7 +19,7 @@ import subprocess
 import time
 
 from . import tell
-from .ends import touch
+from .ends import read_json, touch, write_json
 
 _WAIT_FOR_TERMINAL = 180
 # The user's own start-up file may activate some other environment, so ours is restored after it.
@@ -46,6 +46,8 @@ def main(args: list[str]) -> int:
     # As the supervisor does, so that a download on an offline node fails instead of hanging.
     paths = (os.path.dirname(os.path.dirname(__file__)), os.environ.get("PYTHONPATH"))
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+    for name in [name for name in os.environ if name.startswith("SLURM_CPU_BIND")]:
+        del os.environ[name]  # an srun typed in the shell would apply this step's masks elsewhere
     return _run(shell_command()) if verb == "visit" else _use(rest)
 
 
@@ -61,6 +63,9 @@ def _on_node(name: str) -> str:
 
 
 def _use(command: list[str]) -> int:
+    while (job := read_json(_on_node("job"))) is None:
+        time.sleep(0.05)
+    os.environ.update(job)
     with open(_on_node("terminal.new"), "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         os.rename(lock.name, _on_node("terminal"))
@@ -81,6 +86,10 @@ def _run(command: list[str]) -> int:
 
 
 def _hold() -> int:
+    # A step that joins from outside is told only of itself, not of the whole job.
+    job = {name: value for name, value in os.environ.items() if name.startswith("SLURM_JOB_")}
+    job.pop("SLURM_JOB_NAME", None)
+    write_json(_on_node("job"), job)
     give_up = time.monotonic() + _WAIT_FOR_TERMINAL
     while not os.path.exists(_on_node("terminal")):
         if time.monotonic() > give_up:
@@ -93,11 +102,11 @@ def _hold() -> int:
                 fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
                 status = lock.read()
                 break
-            pause(0.5)
+            pause(0.25)
     if not status:
         tell("The terminal was closed, so the job ends.")
     # Until its step has delivered the last output, ending the job would cut that off.
-    time.sleep(1)
+    time.sleep(0.5)
     return int(status or 128 + signal.SIGHUP)
 
 

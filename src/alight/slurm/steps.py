@@ -22,9 +22,12 @@ def seat_in(job_id: str) -> Seat:
 
 
 def joining(seat: Seat, cpus: int, *, terminal: bool) -> list[str]:
-    """The srun that starts one task on that node, sharing all that the job has there."""
+    """The srun that starts one task on that node, sharing all that the job has there.
+
+    Under this step name, Lightning starts its own processes instead of waiting for srun's.
+    """
     return [
-        *("srun", f"--jobid={seat.job}", "--overlap", "--job-name=alight-terminal", "--quiet"),
+        *("srun", f"--jobid={seat.job}", "--overlap", "--job-name=interactive", "--quiet"),
         *(f"--nodelist={seat.node}", "--nodes=1", "--ntasks=1", f"--cpus-per-task={cpus}"),
         *("--mpi=none", "--export=ALL", "--pty" if terminal else "--unbuffered"),
     ]
