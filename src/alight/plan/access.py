@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from alight.errors import did_you_mean
 from alight.plan.offer import Access, Problem, Wish
-from alight.sites.load import accounts_of
 from alight.sites.schema import Partition, Site
 from alight.slurm.facts import Association, Limits, Qos
 
@@ -85,7 +84,7 @@ def _account(
 ) -> tuple[str | None, Association | None, tuple[Problem, ...]]:
     """Another account than the default is only ever suggested: it is somebody's credit."""
     site, asked = wish.site, wish.settings.account
-    mine = accounts_of(site)
+    mine = site.accounts()
     if not mine:
         return asked, None, ()
     name = asked.lower() if asked else mine[0]

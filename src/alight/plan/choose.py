@@ -92,6 +92,7 @@ def _rank(wish: Wish, offer: Offer) -> tuple[object, ...]:
         offer.nodes,
         wish.wants_gpus and not for_gpus,
         not partition.default,
+        0 if wish.wants_gpus else offer.node.memory or 0,  # leave large nodes to those in need
     )
 
 

@@ -86,7 +86,10 @@ def _allocation(wish: Wish, offers: list[Offer]) -> Allocation:
         qos=None if offer.access.qos_is_default else offer.access.qos.name,
         gpu_type=gpu_type,
         directives=tuple(directives(wish, offer, partitions)),
-        srun_options=(f"--cpu-bind=mask_cpu:{','.join(masks)}",) if masks else (),
+        srun_options=(
+            *([f"--cpu-bind=mask_cpu:{','.join(masks)}"] if masks else []),
+            *(["--propagate=NOFILE"] if site.open_files else []),
+        ),
         setup=_open_files(site.open_files),
         variables=tuple({variable.name: variable for variable in variables}.values()),
         task_prefix=task_prefix(vendor, node, devices) if vendor else (),

@@ -3,12 +3,13 @@
 import os
 import subprocess
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from alight.sites.layouts import Credit, Entry, Space, Workspace, amount, read_report
-from alight.sites.load import accounts_of, expand
+from alight.sites.paths import expand
 from alight.sites.schema import Area, Site
 from alight.store import home, store_root
 from alight.units import parse_memory
@@ -63,15 +64,15 @@ def _output(argv: Sequence[str]) -> str | None:
 
 
 def _measured(site: Site, account: str | None) -> Iterator[Space]:
-    account = next(iter(accounts_of(site, account)), None)
-    areas = {expand(a.path, account): a for a in site.storage if a.on_nodes == "writable"}
-    areas = {path: area for path, area in areas.items() if path and os.path.isdir(path)}
-    for folder in (home(), store_root(site.work_area)):
+    account = next(iter(site.accounts(account)), None)
+    stated = ((expand(a.path, account), a) for a in site.storage if a.on_nodes == "writable")
+    areas = {path: area for path, area in stated if path and os.path.isdir(path)}
+    for folder in (Path.home(), store_root(site.work_area), home()):
         path = next(each for each in (folder, *folder.parents) if each.is_dir())
-        if all(os.stat(known or "").st_dev != path.stat().st_dev for known in areas):
+        if all(os.stat(known).st_dev != path.stat().st_dev for known in areas):
             areas[str(path)] = Area(path=str(path))
     for name, area in areas.items():
-        yield _lustre(str(name)) or _counted(str(name), area) or _file_system(str(name))
+        yield _lustre(name) or _counted(name, area) or _file_system(name)
 
 
 def _lustre(path: str) -> Space | None:

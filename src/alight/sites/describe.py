@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from alight.sites.load import accounts_of
 from alight.sites.schema import LOCAL, NodeType, Partition, Site
 from alight.slurm.facts import Limits, Rates
 from alight.units import count, format_size, format_time
@@ -45,13 +44,13 @@ def facts(site: Site) -> Iterator[tuple[str, str]]:
     origins = [f"Slurm {site.slurm_version}"] * bool(site.slurm_version)
     successor = f" Its successor is {site.successor}." * bool(site.successor)
     known = {
-        "site": ", ".join(filter(None, (site.name, site.title))),
+        "site": f"{site.name} ({site.title})" if site.title else site.name,
         "retired": site.retired and site.retired + successor,
         "machine": node_text(site.node_types[site.name]) if site.is_local else "",
         "facts from": "; ".join(origins + [f"{s.title} ({s.date})" for s in site.sources]),
         "login": site.login,
         "portal": site.portal,
-        "accounts": ", ".join(accounts_of(site)) or "required" * site.account_required,
+        "accounts": ", ".join(site.accounts()) or "required" * site.account_required,
         "QoS": "; ".join(f"{qos.name} {_limits(qos)}".strip() for qos in site.qos),
         "internet": {True: "nodes have it", False: "nodes have none", None: ""}[site.online],
         "modules": " ".join(site.modules),

@@ -14,7 +14,6 @@ from alight.sites.folders import user_folder
 from alight.sites.profiles import is_memory, is_time
 from alight.sites.schema import LOADED_FIELDS, LOCAL, Signs, Site, Source
 from alight.sites.survey import survey
-from alight.slurm.command import available
 from alight.slurm.tres import format_memory
 from alight.store import write_atomically
 from alight.units import format_time
@@ -32,9 +31,11 @@ _WHAT_SLURM_CANNOT_TELL = {
 
 
 def write_draft(name: str | None) -> Path:
-    if not available():
-        raise AlightError("This machine has no Slurm to describe.", "Run this on a login node.")
-    site, cluster = survey()
+    if (found := survey()) is None:
+        raise AlightError(
+            "This machine is not part of a Slurm cluster.", "Run this on a login node."
+        )
+    site, cluster = found
     name = (name or site.name).strip().lower()
     if name == LOCAL or not re.fullmatch(r"\w[\w.-]*", name):
         raise UsageError(f"{name!r} cannot be a site's name.", "Use letters, digits, - and _.")

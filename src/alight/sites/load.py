@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from alight.errors import Finding, Refusal
 from alight.sites.folders import profile_files, user_folder
+from alight.sites.paths import work_area
 from alight.sites.schema import LOCAL, Site
 from alight.slurm.command import SlurmError, available
 from alight.slurm.facts import Cluster
@@ -17,6 +18,7 @@ from alight.store import home, write_atomically
 from alight.units import HOUR, MINUTE
 
 _FORMAT = 1
+_UNTIL_RETRY = 2 * MINUTE
 _SLURM_CONFS = ("/etc/slurm/slurm.conf", "/run/slurm/conf/slurm.conf")
 
 
@@ -24,15 +26,20 @@ class _Survey(msgspec.Struct, frozen=True):
     stamp: str
     taken: float
     keeps: int
-    site: Site
-    cluster: msgspec.Raw
+    site: Site | None = None
+    """None where Slurm is installed but belongs to no cluster."""
+    cluster: msgspec.Raw = msgspec.Raw(b"null")
     """Decoded only when a site other than the detected one is asked for."""
+
+
+_NO_CLUSTER = _Survey("", 0, 0)
 
 
 def site_name(asked: str | None) -> str:
     if asked:
         return asked.strip().lower()
-    return _survey().site.name if available() else LOCAL
+    here = _survey().site
+    return here.name if here else LOCAL
 
 
 def load_site(name: str, account: str | None = None) -> Site:
@@ -42,13 +49,13 @@ def load_site(name: str, account: str | None = None) -> Site:
 
         return local_site()
     try:
-        survey = _survey() if available() else None
+        survey = _survey()
     except SlurmError:
-        if not any(path.stem.lower() == name for path in profile_files()):
+        if not _has_profile(name):
             raise
-        survey = None  # a profile is enough for planning
-    site = survey.site if survey and survey.site.name == name else _undetected(name, survey)
-    return replace(site, work_area=_work_area(site, account) if site.is_here else None)
+        survey = _NO_CLUSTER  # a profile is enough for planning
+    site = survey.site if survey.site and survey.site.name == name else _undetected(name, survey)
+    return replace(site, work_area=work_area(site, account) if site.is_here else None)
 
 
 def forget() -> None:
@@ -60,6 +67,7 @@ def forget() -> None:
 def refreshed(site: Site) -> Site:
     """`site` with what Slurm says now."""
     forget()
+    _survey()  # if Slurm is silent, say so instead of falling back on the profile
     return replace(load_site(site.name), work_area=site.work_area, from_cache=False)
 
 
@@ -68,33 +76,39 @@ def require_here(site: Site) -> None:
     if site.is_here:
         return
     fix = "Add --dry-run to see the plan, or --host SSH_NAME to run it there."
-    if available():
-        here = msgspec.json.decode(_survey().cluster, type=Cluster).name
+    if (survey := _survey()).site:
+        here = msgspec.json.decode(survey.cluster, type=Cluster).name
         message = f"This is the cluster {here!r}, not {site.name}."
         fix += (
             f' If they are the same, write detect.cluster_names = ["{here}"]'
             f" in {user_folder() / site.name}.toml."
         )
     else:
-        message = f"This machine has no Slurm, so it is not {site.name}."
+        message = f"This machine is not part of a Slurm cluster, so it is not {site.name}."
     raise Refusal(Finding("wrong-site", "error", message, fix))
 
 
-def _undetected(name: str, survey: _Survey | None) -> Site:
+def _has_profile(name: str) -> bool:
+    return any(path.stem.lower() == name for path in profile_files())
+
+
+def _undetected(name: str, survey: _Survey) -> Site:
     from alight.sites.profiles import read_profile
 
-    if survey is None:
+    if survey.site is None:
         return read_profile(name)
     from alight.sites.survey import if_plausible
 
     cluster = msgspec.json.decode(survey.cluster, type=Cluster)
-    if name == cluster.name.lower() and all(path.stem.lower() != name for path in profile_files()):
+    if name == cluster.name.lower() and not _has_profile(name):
         return survey.site
     site = if_plausible(read_profile(name), cluster, detected=survey.site)
     return replace(site, from_cache=site.is_here and survey.site.from_cache)
 
 
 def _survey() -> _Survey:
+    if not available():
+        return _NO_CLUSTER
     stamp, cached = _stamp(), None
     with contextlib.suppress(OSError, msgspec.DecodeError):
         cached = msgspec.json.decode(_cache_file().read_bytes(), type=_Survey)
@@ -102,23 +116,30 @@ def _survey() -> _Survey:
         cached = None
     if cached and 0 <= time.time() - cached.taken < cached.keeps:
         return _as_cached(cached)
-    from alight.sites.survey import survey
-
     try:
-        site, cluster = survey()
+        fresh = _take_survey(stamp)
     except SlurmError:
         if cached is None:
             raise
         return _as_cached(cached)
-    keeps = HOUR if cluster.accounting else 2 * MINUTE
-    fresh = _Survey(stamp, time.time(), keeps, site, msgspec.Raw(msgspec.json.encode(cluster)))
     with contextlib.suppress(OSError):  # a full home must not stop `quota` from saying so
         write_atomically(_cache_file(), msgspec.json.encode(fresh))
     return fresh
 
 
+def _take_survey(stamp: str) -> _Survey:
+    from alight.sites.survey import survey
+
+    if (found := survey()) is None:
+        return _Survey(stamp, time.time(), _UNTIL_RETRY)
+    site, cluster = found
+    is_complete = cluster.accounting and (site.work_area or not site.work_area_command)
+    keeps = HOUR if is_complete else _UNTIL_RETRY
+    return _Survey(stamp, time.time(), keeps, site, msgspec.Raw(msgspec.json.encode(cluster)))
+
+
 def _as_cached(survey: _Survey) -> _Survey:
-    return replace(survey, site=replace(survey.site, from_cache=True))
+    return replace(survey, site=survey.site and replace(survey.site, from_cache=True))
 
 
 def _cache_file() -> Path:
@@ -137,23 +158,4 @@ def _stamp() -> str:
     return ascii(facts)
 
 
-def accounts_of(site: Site, chosen: str | None = None) -> list[str]:
-    """The user's accounts, the chosen or default one first."""
-    ranked = sorted(site.associations, key=lambda each: not each.default)
-    return list(dict.fromkeys([*filter(None, [chosen]), *(each.name for each in ranked)]))
-
-
-def expand(path: str, account: str | None) -> str | None:
-    """A profile's path for this user, or None if it needs something that is not set."""
-    expanded = os.path.expandvars(path.replace("$ACCOUNT", account or "$ACCOUNT"))
-    return None if "$" in expanded else expanded
-
-
-def _work_area(site: Site, account: str | None) -> str | None:
-    """The folder may be missing, as long as the user can create it."""
-    account = next(iter(accounts_of(site, account)), None)
-    path = expand(site.work_area or "$SCRATCH", account)
-    if not path or not os.path.isabs(path):
-        return None
-    existing = path if os.path.isdir(path) else os.path.dirname(path)
-    return path if os.access(existing, os.W_OK) else None
+accounts_of = Site.accounts

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from alight.sites.schema import LOCAL, NodeType, Site, Vendor
+from alight.slurm.command import SlurmError, call
 
 # Which variable hides a vendor's GPUs from a process.
 VISIBILITY: dict[Vendor, str] = {
@@ -38,7 +39,7 @@ def local_site() -> Site:
 def visible_gpus(root: Path = Path("/")) -> tuple[Vendor | None, list[str]]:
     """The GPUs that a program started now would see, as their vendor's variable names them."""
     counts: dict[Vendor, int] = {
-        "nvidia": sum(bool(re.fullmatch(r"nvidia\d+", name)) for name in os.listdir(root / "dev")),
+        "nvidia": _count_nvidia(root),
         "amd": _count_amd(root),
         "intel": _count_intel(root),
     }
@@ -48,6 +49,19 @@ def visible_gpus(root: Path = Path("/")) -> tuple[Vendor | None, list[str]]:
             names = [name.strip() for name in listed.split(",")]
             return vendor, [name for name in names if re.match(r"\d|GPU-|MIG-", name)]
     return None, []
+
+
+def _count_nvidia(root: Path) -> int:
+    """Device files appear only once the driver has been used, and never under WSL."""
+    devices = os.listdir(root / "dev")
+    if files := sum(bool(re.fullmatch(r"nvidia\d+", name)) for name in devices):
+        return files
+    if "dxg" not in devices and not (root / "proc/driver/nvidia").exists():
+        return 0
+    try:
+        return len(re.findall(r"^GPU \d", call(["nvidia-smi", "--list-gpus"]), re.M))
+    except SlurmError:
+        return 0
 
 
 def _count_amd(root: Path) -> int:

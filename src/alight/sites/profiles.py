@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +50,9 @@ def _table(name: str, extended_by: tuple[str, ...]) -> tuple[Table, list[Path]]:
                 f"{path}: profiles extend each other in a circle.", "Remove `extends`."
             )
         if parent != name:  # signs are not inherited: two sites would claim one cluster
+            if parent not in profile_names():
+                hint = did_you_mean(parent, profile_names())
+                raise UsageError(f"{path} extends {parent!r}, which does not exist.", hint)
             table = _merge(_table(parent, (*extended_by, name))[0] | {"detect": {}}, table)
         table = _merge(table, layer)
     return table, files
@@ -80,6 +84,9 @@ def is_memory(key: str) -> bool:
 
 def _with_units(key: str, value: Any) -> Any:
     if isinstance(value, list):
+        names = [each["name"] for each in value] if _is_named_list(value) else []
+        if twice := [name for name, times in Counter(names).items() if times > 1]:
+            raise ValueError(f"`{key}` lists {twice[0]!r} twice")
         return [_with_units(key, each) for each in value]
     if isinstance(value, dict):
         plain = key in _FREE_TABLES

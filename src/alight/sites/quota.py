@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from alight.errors import Finding, Refusal
-from alight.sites.load import expand
+from alight.sites.paths import expand
 from alight.sites.schema import Site
 
 _MOVE = "ALIGHT_HOME sets where run folders go, and ALIGHT_STORE where environments do."

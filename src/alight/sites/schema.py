@@ -197,6 +197,11 @@ class Site(Facts, frozen=True, kw_only=True):
     def partition(self, name: str) -> Partition | None:
         return next((each for each in self.partitions if each.name == name), None)
 
+    def accounts(self, chosen: str | None = None) -> list[str]:
+        """The user's accounts, the chosen or default one first."""
+        ranked = sorted(self.associations, key=lambda each: not each.default)
+        return list(dict.fromkeys([*filter(None, [chosen]), *(each.name for each in ranked)]))
+
     def nodes_of(self, partition: Partition) -> tuple[NodeType, ...]:
         return tuple(self.node_types[name] for name in partition.node_types)
 

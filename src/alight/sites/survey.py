@@ -11,8 +11,10 @@ from alight.slurm.command import SlurmError, call
 from alight.slurm.facts import Cluster
 
 
-def survey() -> tuple[Site, Cluster]:
-    cluster = discover()
+def survey() -> tuple[Site, Cluster] | None:
+    """None on a machine that belongs to no cluster."""
+    if (cluster := discover()) is None:
+        return None
     names = profile_names()
     name = cluster.name.lower()
     unknown = Site(name=f"{name}-cluster" if name in (LOCAL, *names) else name)

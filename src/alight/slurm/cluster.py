@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from alight.slurm import tres
 from alight.slurm.accounts import read_accounting, read_parents
-from alight.slurm.command import call
+from alight.slurm.command import SlurmError, available, call
 from alight.slurm.facts import BILLING_HOURS, CPU_HOURS, Cluster, Maintenance, Queue, Rates
 from alight.slurm.nodes import Record, by_partition, shapes
 
@@ -20,8 +20,10 @@ Members = dict[str, list[Record]]
 _GIB_IN = {"K": 2**20, "": 1024, "M": 1024, "G": 1, "T": 2**-10, "P": 2**-20}
 
 
-def discover() -> Cluster:
-    config = dict(re.findall(r"^(\w+) += (.*?) *$", call(["scontrol", "show", "config"]), re.M))
+def discover() -> Cluster | None:
+    """None without Slurm, or where it is installed and was never set up."""
+    if not available() or (config := _config()) is None:
+        return None
     partitions = _show("partition", "PartitionName")
     members = by_partition(_show("node", "NodeName"))
     weighted = any("TRESBillingWeights" in record for record in partitions)
@@ -48,6 +50,19 @@ def discover() -> Cluster:
         maintenance=tuple(_maintenance(_show("reservation", "ReservationName"), members)),
         max_array_size=tres.number(config.get("MaxArraySize")),
     )
+
+
+def _config() -> Record | None:
+    try:
+        text = call(["scontrol", "show", "config"])
+    except SlurmError as error:
+        if "configuration source" in error.stderr and "SLURM_CONF_SERVER" not in os.environ:
+            return None
+        raise
+    config = dict(re.findall(r"^(\w+) += (.*?) *$", text, re.M))
+    if "ClusterName" not in config:
+        raise SlurmError("scontrol", "`show config` did not name the cluster")
+    return config
 
 
 def _show(what: str, first_key: str) -> list[Record]:
