@@ -46,15 +46,15 @@ def main():
         names = [f"{number}.sbatch" for number in range(1000)]
         for name in names:
             Path(folder, name).write_text(script(chance))
-        body = "".join(f"X{n}=$(date)\nsrun python a.py --seed $X{n}\n" for n in range(500))
+        body = "".join(f"X{n}=$(date)\nsrun python a.py --seed $X{n}\n" for n in range(250))
         Path(folder, "long.sbatch").write_text(f"#!/bin/bash\n#SBATCH --mem=64\n{body}")
         Path(folder, "one.sbatch").write_text(
             f"#!/bin/bash\n#SBATCH --mem=64\n{script(chance)}a $b"
         )
         for what, files, repeats in (
-            ("1,000 scripts", names, 3),
+            ("1,000 scripts", names, 1),
             ("one script", ["one.sbatch"], 9),
-            ("one script of 1,000 lines", ["long.sbatch"], 3),
+            ("one script of 500 lines", ["long.sbatch"], 1),
         ):
             ours = contender(ALIGHT, "check", *files, folder=folder)
             theirs = contender("shellcheck", "--shell=bash", *files, folder=folder)

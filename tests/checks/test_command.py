@@ -126,7 +126,7 @@ def test_a_silenced_fault_is_not_repaired():
                 "LR=3e-4\npython train.py --lr $LR 'x y'",
             ),
             "cd \"$HOME\"/work && A=1 ALIGHT_MODULES=cuda alight run --gpus a100:1 --job-name 'a b'"
-            " --time 1:00:00 --sbatch=--mail-type=END --env ~/env train.py --lr 3e-4 'x y'",
+            " --time 1:00:00 --sbatch=--mail-type=END --env ~/env/ train.py --lr 3e-4 'x y'",
         ),
         (
             two("srun torchrun --nnodes 2 --nproc-per-node 4 --rdzv-endpoint $head:1 a.py -x"),
@@ -156,11 +156,26 @@ def test_as_run(check, source, line):
         (shell("cd a && python a.py | tee log"), "pipe"),
         (shell("for s in 1 2; do python a.py $s; done"), "loop"),
         (job("--array=1-3"), "--sweep"),
+        (shell("source env/bin/activate\ncd elsewhere\npython a.py"), "line 4 runs cd"),
+        (job("--export=ALL,A=1"), "does not pass --export"),
     ],
 )
 def test_as_run_refuses_to_drop_anything(source, reason):
     with pytest.raises(AlightError, match=reason):
         run_line(source, Path("a.sh"), None)
+
+
+def test_the_as_run_line_plans_the_same_job(local):
+    local.write("a.py", "")
+    local.write("requirements.txt", "torch\n")
+    header = "-A p;-p standard-g;-N2;--gpus-per-node=8;--ntasks-per-node=8;-c7;-t 1-0;--export=ALL"
+    local.write("a.sh", job(header, "srun python a.py"))
+    line = local.alight("check", "--site=lumi", "--as-run", "a.sh").stdout
+    done = local.run("bash", "-c", line.replace("alight run", "alight run --dry-run --json"))
+    plan = json.loads(done.stdout)
+    shape = [plan[key] for key in ("partition", "nodes", "gpus_per_node", "ranks_per_node")]
+    assert shape == ["standard-g", 2, 8, 8]
+    assert "--time=1-00:00:00" in plan["script"]
 
 
 def test_the_hook_skips_ordinary_shell_scripts(local):

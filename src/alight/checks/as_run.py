@@ -1,47 +1,32 @@
 """Translate a simple sbatch script into the `alight run` line that does the same."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from tree_sitter import Node
 
-from alight.checks.commands import LAUNCHERS, flag, srun_options
+from alight.checks.commands import LAUNCHERS, SHELLS, flag, srun_options
 from alight.checks.layout import wants_gpus
 from alight.checks.script import Script
 from alight.checks.trace import Call, known
 from alight.checks.values import gres_gpus
-from alight.errors import AlightError
+from alight.errors import AlightError, UsageError
+from alight.plan.passthrough import passed_directives
 from alight.shell import join, quote
 
-_SAME = (
-    "partition",
-    "account",
-    "qos",
-    "constraint",
-    "time",
-    "mem",
-    "cpus-per-task",
-    "job-name",
-    "dependency",
-)
+_SAME = "partition|account|qos|constraint|time|mem|cpus-per-task|job-name|dependency"
 # alight works these out, or keeps the result in the run's folder.
 _REPLACED = {
     *("nodes", "ntasks", "ntasks-per-node", "gres", "gpus", "gpus-per-node", "gpus-per-task"),
     *("output", "error", "open-mode", "no-requeue", "chdir"),
 }
+_DEFAULTS = {("export", "ALL"), ("export", "NONE"), ("get-user-env", None)}
 _OWN_VARIABLES = r"MASTER_\w+|WORLD_SIZE|(LOCAL_|NODE_)?RANK|OMP_NUM_THREADS|SRUN_CPUS_PER_TASK"
-_HARMLESS = {
-    "echo",
-    "printf",
-    "date",
-    "set",
-    "export",
-    "hostname",
-    "nvidia-smi",
-    "pwd",
-    "which",
-    "deactivate",
-}
+_NOT_NEEDED = (
+    r"(echo|printf|date|set|export|hostname|nvidia-smi|pwd|which|(conda )?deactivate)( .*)?"
+    r"|module purge|cd \$SLURM_SUBMIT_DIR|(source|\.) .*conda\.sh|eval .*conda shell.*"
+)
 _TORCHRUN_LAYOUT = r"--(nnodes|nproc.per.node|node.rank|rdzv.\w+|master.\w+|standalone)(=.*)?"
 
 
@@ -52,9 +37,8 @@ def run_line(source: str, path: Path, site: str | None) -> str:
         return _translate(script, site)
     except _TooMuch as reason:
         fix = "Move the commands into a shell script, and give that to `alight run`."
-        raise AlightError(
-            f"{path} is more than one `alight run` line can say: {reason}.", fix
-        ) from None
+        message = f"{path} is more than one `alight run` line can say: {reason}."
+        raise AlightError(script.trace.show(message), fix) from None
 
 
 class _TooMuch(Exception):
@@ -62,12 +46,8 @@ class _TooMuch(Exception):
 
 
 def _translate(script: Script, site: str | None) -> str:
-    if (
-        not script.shell
-        or script.root.has_error
-        or script.header.strays
-        or script.header.components[1:]
-    ):
+    header = script.header
+    if not script.shell or script.root.has_error or header.strays or header.components[1:]:
         raise _TooMuch("it is not a plain, valid shell script")
     if "array" in script.options:
         raise _TooMuch("it is an array, for which there is --sweep")
@@ -75,40 +55,27 @@ def _translate(script: Script, site: str | None) -> str:
         raise _TooMuch("it has a loop, a pipe or a redirection")
     folders = [script.options["chdir"]] if "chdir" in script.options else []
     modules: list[str] = []
-    options = ["--site", site] if site else []
+    environment = ""
     work: list[Call] = []
-    for call in script.trace.calls:
-        text = script.trace.show(" ".join(call.words))
-        if call.conditional or call.background:
-            raise _TooMuch(f"line {call.line} runs in a branch or in the background")
-        if (
-            call.captured
-            or call.name in _HARMLESS
-            or re.search(r"conda\.sh|conda shell|module purge|conda deactivate", text)
-        ):
-            continue
+    for call in _essential_calls(script):
         if call.name in ("python", *LAUNCHERS):
             work.append(call)
-        elif (
-            (call.name == "srun" and srun_options(call.words) is not None)
-            or (call.step and "-c" in call.words)
-            or text == "cd $SLURM_SUBMIT_DIR"
-        ):
-            continue
         elif work:
             raise _TooMuch(f"line {call.line} runs {call.name} after the program")
-        elif call.name == "cd" and call.arguments:
+        elif call.name == "cd" and call.arguments and not re.match(r"[\w.].*/$", environment):
             folders.append(call.arguments[0])
         elif call.words[:2] == ("module", "load"):
             modules += call.arguments[1:]
         elif call.words[1:2] == ("activate",) and len(call.words) == 3:
-            options += ["--env", call.words[2]]
+            environment = call.words[2]
         elif call.name in ("source", ".") and call.words[-1].endswith("/bin/activate"):
-            options += ["--env", call.words[-1].removesuffix("/bin/activate")]
+            environment = call.words[-1].removesuffix("bin/activate")
         else:
-            raise _TooMuch(f"line {call.line} runs {script.trace.show(call.name)}")
+            raise _TooMuch(f"line {call.line} runs {call.name}")
     if len(work) != 1:
         raise _TooMuch(f"it starts {len(work)} Python programs, not one")
+    options = ["--site", site] if site else []
+    options += ["--env", environment] if environment else []
     launch, command = _command(script, work[0])
     variables = {
         each.name: each.value
@@ -122,6 +89,18 @@ def _translate(script: Script, site: str | None) -> str:
     ]
     words += [_word(script, word, is_argument=True) for word in command]
     return "".join(f"cd {_word(script, folder)} && " for folder in folders) + " ".join(words)
+
+
+def _essential_calls(script: Script) -> Iterator[Call]:
+    """Without those that only report, or whose job `run` takes over."""
+    for call in script.trace.calls:
+        if call.conditional or call.background:
+            raise _TooMuch(f"line {call.line} runs in a branch or in the background")
+        is_step = call.name == "srun" and srun_options(call.words) is not None
+        is_task_shell = call.step and call.name in SHELLS and "-c" in call.words
+        is_spare = re.fullmatch(_NOT_NEEDED, script.trace.show(" ".join(call.words)), re.DOTALL)
+        if not (call.captured or is_step or is_task_shell or is_spare):
+            yield call
 
 
 def _has_plumbing(node: Node) -> bool:
@@ -150,11 +129,16 @@ def _request(script: Script) -> list[str]:
     if others:
         raise _TooMuch(f"it asks for the resource {others}")
     for each in {each.name or each.written: each for each in script.header.components[0]}.values():
-        if each.name in _SAME:
+        if re.fullmatch(_SAME, each.name):
             words += [f"--{each.name}", each.value or ""]
-        elif each.name not in _REPLACED:
+        elif each.name not in _REPLACED and (each.name, each.value) not in _DEFAULTS:
             name = f"--{each.name}" if each.name else each.written
-            words.append(f"--sbatch={name}" + ("" if each.value is None else f"={each.value}"))
+            option = name if each.value is None else f"{name}={each.value}"
+            try:
+                passed_directives([option], ())
+            except UsageError:
+                raise _TooMuch(f"`run` does not pass {name} on") from None
+            words.append(f"--sbatch={option}")
     return words
 
 

@@ -90,7 +90,9 @@ def placeholder_in_directive(script: Script) -> Iterator[Problem]:
     """A template's blank, such as `<ACCOUNT>` or `project_xxxxxxx`, was not filled in."""
     for directive, value in _valued(script):
         line = script.lines[directive.value_line - 1][1:].partition("#")[0]
-        blank = re.search(_PLACEHOLDER, value) or re.search(r"<[^<>]+>|\{\{.*\}\}", line[:500])
+        blank = re.search(_PLACEHOLDER, value) or re.search(
+            r"<[^<>]+>|\{\{.*\}\}|\{ \w+ \}", line[:500]
+        )
         if blank or re.search(_LIKELY_PLACEHOLDER, value):
             message = f"{blank[0] if blank else value} looks like a placeholder, not a real value."
             fix = f"Put your own --{directive.name} there."
