@@ -15,6 +15,7 @@ def python(code):
 
 FILL = "import time\ndata = b'x' * 400_000_000\ntime.sleep(5)"
 LISTEN_TWICE = "import socket as s\na = s.create_server(('', 0))\ns.create_server(a.getsockname())"
+FETCH = "import urllib.request as r; r.urlopen('http://127.0.0.1/model')"
 IN_SMALL = "unshare -Urm bash -c 'mount -t tmpfs -o size=64k none {0} && {1}'"
 SCRIPTS = [
     ("none", "", python("import warnings\nwarnings.warn('old', FutureWarning)\nprint('done')")),
@@ -31,6 +32,7 @@ SCRIPTS = [
     ("disk-quota", "", IN_SMALL.format("/mnt", "head -c 1M /dev/zero >/mnt/checkpoint")),
     ("shared-memory", "", IN_SMALL.format("/dev/shm", "cp /bin/bash /dev/shm/batch")),
     ("port-in-use", "", python(LISTEN_TWICE)),
+    ("no-network", "", f'unshare -Urn python -c "{FETCH}"'),  # In an empty network of its own.
     ("cpu-binding", "", "srun --cpu-bind=mask_cpu:0x8000000000 true"),
     ("bad-request", "", "srun -N3 true"),
     ("bad-request", "", "sbatch --mem=900G --wrap true"),
@@ -163,15 +165,6 @@ def test_time_limit(cluster):
     found = why(cluster, run["id"])
     assert found["cause"] == why(cluster, plain)["cause"] == "time-limit"
     assert found["retry"].endswith("--time 2m")
-
-
-@pytest.mark.heavy
-def test_no_network(cluster):
-    # The lab's own login host, at a port that its firewall or kernel turns away.
-    fetch = "import urllib.request as r\nr.urlopen('http://10.77.0.1:9/model', timeout=3)"
-    job = submit(cluster, python(fetch))
-    wait_for(cluster, job)
-    assert why(cluster, job)["cause"] == "no-network"
 
 
 @pytest.mark.heavy

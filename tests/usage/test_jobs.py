@@ -49,18 +49,14 @@ def test_known_cpu_and_memory_on_two_nodes(cluster):
     assert "<svg" in (cluster.folder / "usage.html").read_text()
 
 
-def test_live_usage_without_a_vendor_tool(anywhere):
-    anywhere.write("hold.py", "import time\ndata = b'x' * 2**27\ntime.sleep(300)")
-    anywhere.alight("run", "-c1", "hold.py")
-    usage = until(
-        lambda: (
-            (now := anywhere.json("usage"))["nodes"]
-            and now["nodes"][0]["peak_memory"] > 2**27
-            and now["source"] == "samples"
-            and now
-        )
-    )
-    assert (usage["state"], usage["fitted"], usage["nodes"][0]["gpus"]) == ("running", None, [])
+def test_live_usage_without_a_vendor_tool(cluster):
+    cluster.write("hold.py", "import time\ndata = b'x' * 2**27\ntime.sleep(300)")
+    cluster.alight("run", "-c1", "--gpus", "1", "hold.py")
+    until(lambda: any(cluster.home.glob("runs/*/usage-*")))
+    until(lambda: any(node["peak_memory"] > 2**27 for node in cluster.json("usage")["nodes"]))
+    usage = cluster.json("usage")
+    assert (usage["state"], usage["source"], usage["fitted"]) == ("running", "samples", None)
+    assert "not measured" in cluster.alight("usage").stdout
 
 
 def test_job_that_alight_did_not_start(cluster):

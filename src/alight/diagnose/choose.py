@@ -10,6 +10,8 @@ from alight.diagnose.phrases import mentions
 
 # These verdicts arrive late and describe the root, where the others only end what was left.
 ROOT_VERDICTS = ("node-failure", "host-oom")
+# After one of these symptoms, an ordinary exception is only a consequence.
+LEAVE_WRECKAGE = (*ROOT_VERDICTS, "collective-timeout", "file-system", "shared-memory")
 # How many lines may lie between a warning and an end that says nothing itself.
 REACH = 40
 MANY_STEPS = 50
@@ -98,6 +100,9 @@ def _final(events: list[Event]) -> Event | None:
     # Once srun ends a step, it kills the remaining ranks itself.
     unprovoked = takewhile(lambda event: "cancelled at" not in event.line.folded, before)
     symptoms = [event for event in unprovoked if event.weight == Weight.SYMPTOM]
+    if symptoms and symptoms[0].fault.cause in LEAVE_WRECKAGE:
+        first = symptoms[0].line.number
+        fatal = [e for e in fatal if e.fault.cause != "user-error" or e.line.number < first]
     if verdict and verdict.fault.cause in ROOT_VERDICTS:
         fatal, symptoms = [event for event in fatal if event.fault.cause != "user-error"], []
     echoes = [event for event in events if event.weight == Weight.ECHO]

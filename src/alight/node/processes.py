@@ -40,7 +40,7 @@ class Family:
         self._strangers = everyone - self._members
         return found[1:]
 
-    def totals(self) -> Totals:
+    def totals(self, *, exact_memory: bool = True) -> Totals:
         members = self.members()
         ended = os.times()
         cpu = ended.children_user + ended.children_system
@@ -51,7 +51,7 @@ class Family:
             own = status.get("RssAnon", 0) + status.get("RssShmem", 0)
             peak = max(peak, status.get("VmHWM", 0) - status.get("RssFile", 0))
             self._mapped = max(self._mapped, status.get("RssFile", 0))
-            if len(members) > 1:
+            if exact_memory and len(members) > 1:
                 # Forked workers share pages, which only this slower file divides among them.
                 shares = _numbers(pid, "smaps_rollup")
                 divided = shares.get("Pss_Anon", shares.get("Pss", own))

@@ -11,8 +11,8 @@ from typing import Callable
 FIRST_SAMPLE = 1.0
 LONGEST_INTERVAL = 60.0
 SAMPLES_PER_DOUBLING = 40
-# Samples thin out where they are dear, such as with a slow vendor tool or a huge address space.
-CPU_SHARE = 0.005
+# Samples thin out where they are dear, as with a huge address space.
+CPU_SHARE = 0.002
 
 
 def watch(
@@ -34,16 +34,16 @@ def watch(
         stall = StallWatch(f"{run_folder}/active-{job}", recorder, silent_for, stop)
         start = next_sample = time.monotonic()
         next_check = start + stall.period
-        share = CPU_SHARE if recorder.local_task == 0 else CPU_SHARE / 8
+        share = CPU_SHARE if recorder.local_task == 0 else CPU_SHARE / 4
         while not ended.wait(max(0, min(next_sample, next_check) - time.monotonic())):
-            now, spent = time.monotonic(), recorder.cpu_spent()
+            now, spent = time.monotonic(), time.thread_time()
             # A full disk or a garbled line must never fail the job.
             with suppress(OSError, ValueError):
                 if now >= next_sample:
                     pause = min(max(1, (now - start) / SAMPLES_PER_DOUBLING), LONGEST_INTERVAL)
                     next_sample = now + pause
                     recorder.sample()
-                    next_sample = now + max(pause, (recorder.cpu_spent() - spent) / share)
+                    next_sample = now + max(pause, (time.thread_time() - spent) / share)
                 else:
                     next_check = now + stall.period
                     stall.check()

@@ -10,6 +10,8 @@ from .gpus import Gpu, GpuReader
 from .processes import Family, Totals
 
 FORMAT = 1
+# The share of a core that a vendor's tool may use. A slow one is asked more rarely.
+TOOL_SHARE = 0.004
 
 
 class Recorder:
@@ -21,17 +23,18 @@ class Recorder:
         self._path = f"{run_folder}/usage-{job}-{self.node}.jsonl"
         self._began = began
         self._gpus = GpuReader()
+        self._next_reading = 0.0
 
-    def cpu_spent(self) -> float:
-        """What watching has cost so far, when asked from the watching thread."""
-        return time.thread_time() + self._gpus.cpu_spent
-
-    def totals(self) -> Totals:
-        totals = self.family.totals()
+    def totals(self, *, exact_memory: bool = True) -> Totals:
+        totals = self.family.totals(exact_memory=exact_memory)
         return totals._replace(cpu=max(0.0, totals.cpu - self._gpus.cpu_spent))
 
     def sample(self) -> None:
-        gpus = self._gpus.read() if self.local_task == 0 else []
+        gpus = []
+        if self.local_task == 0 and time.monotonic() >= self._next_reading:
+            spent = self._gpus.cpu_spent
+            gpus = self._gpus.read()
+            self._next_reading = time.monotonic() + (self._gpus.cpu_spent - spent) / TOOL_SHARE
         self._write(self.totals(), gpus)
 
     def finish(self) -> None:
@@ -41,7 +44,7 @@ class Recorder:
     def latest_gpus(self) -> list[Gpu]:
         """The node's last reading, whichever task took it."""
         with open(self._path, "rb") as file:
-            file.seek(max(0, os.path.getsize(self._path) - 16384))
+            file.seek(max(0, os.path.getsize(self._path) - 65536))
             lines = [line for line in file if line.startswith(b'{"v"') and b'"gpus"' in line]
         return [Gpu(*gpu) for gpu in json.loads(lines[-1])["gpus"]] if lines else []
 

@@ -72,7 +72,7 @@ class StallWatch:
             self._timeout = float("inf")
 
     def _is_busy(self, seconds: float) -> bool:
-        before, self._totals = self._totals, self._recorder.totals()
+        before, self._totals = self._totals, self._recorder.totals(exact_memory=False)
         return self._silent_for() < seconds or is_working(
             abs(self._totals.cpu - before.cpu) / seconds,
             abs(self._totals.transferred - before.transferred) / seconds,

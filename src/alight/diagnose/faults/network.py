@@ -64,10 +64,10 @@ FAULTS = (
             no usable listening interface | can't find suitable provider | can't create providers
             failed to initialize atl | can not open network providers | can't init provider
             ofi poll failed | atl_ofi*fails | no ofi providers | cxil_map: write error
-            error configuring interconnect | no active ports detected*abort | nccl warn net/ib : no
-            net/ib*unable to open | psm*can't open | could not find net with id
-            failed to initialize*fabric | no components were able to be opened in the pml
-            bootstrap : no""",
+            ss1.ss_family == ss2.ss_family | error configuring interconnect
+            no active ports detected*abort | nccl warn net/ib : no | net/ib*unable to open
+            psm*can't open | could not find net with id | failed to initialize*fabric
+            no components were able to be opened in the pml | bootstrap : no""",
         symptoms="""
             got completion*error | got completion*status= | ibv_wc_retry_exc_err
             transport retry count exceeded | socketstartconnect*failed | socketpollconnect*returned
@@ -149,9 +149,10 @@ FAULTS = (
             alight: no network | couldn't connect to 'http | couldn't reach *http
             couldn't reach * on the hub | offlinemodeisenabled | localentrynotfounderror
             error: *offline mode is enabled | error: *hf_hub_offline
-            outgoing traffic has been disabled | urlopen error | httpsconnectionpool*max retries
-            httpsconnectionpool*timed out | httpx*.connecterror | httpx*.connecttimeout
-            httpcore*.connect | could not resolve host: | proxyerror
+            outgoing traffic has been disabled | urlopen error*network | urlopen error*name
+            urlopen error*timed out | urlopen error*tunnel | urlopen error*no route
+            httpsconnectionpool*max retries | httpsconnectionpool*timed out | httpx*.connecterror
+            httpx*.connecttimeout | httpcore*.connect | could not resolve host: | proxyerror
             unable to resolve host address | failed to connect to * port 443 | condahttperror
             url fetch failure | endpointconnectionerror | dial tcp*i/o timeout
             dial tcp*unreachable | dial tcp*no such host | connect to host github.com

@@ -39,7 +39,9 @@ SECONDARY = replace(
         abruptly died | enginedeaderror | engine core initialization failed | rayactorerror
         actordiederror | xlaruntimeerror: internal | error: cuda unknown error
         runtimeerror: could not create an engine | runtimeerror: ur backend failed
-        runtimeerror: ur error | ^connectionreseterror | errors_impl.internalerror
+        runtimeerror: ur error | ^connectionreseterror | error: miopenstatus
+        internal assert failed | error: [enforce fail | error: triton error | error: *blas_status_
+        error: cusolver error | error: cufft error | errors_impl.internalerror
         errors_impl.unknownerror | failed_precondition | failedjoberror: job | hyd*error
         hyd*unable to""",
 )

@@ -17,10 +17,16 @@ FAULTS = (
             attaching to shared memory segment | object store size*exceeds /dev/shm
             killed by signal: bus error | no space left*</torch_
             could not unlink the shared memory file | enough space*shared-memory backing file""",
-        symptoms="bus error | signal 7 (sigbus) | exitcode*: -7 | return code = -7",
         tracebacks="""
             semlock*no space left | shared_memory.py*no space left | _share_*no space left
             _new_shared*no space left""",
+    ),
+    Fault(
+        "shared-memory",
+        "a process died of a bus error, which usually means that /dev/shm is full",
+        "Use fewer data-loader workers, and give a container the host's /dev/shm. Otherwise, a "
+        "mapped file or library was changed or lost while in use.",
+        symptoms="bus error | signal 7 (sigbus) | exitcode*: -7 | return code = -7",
     ),
     Fault(
         "open-files",
@@ -98,6 +104,6 @@ FAULTS = (
         "that another process deleted or replaced the file.",
         symptoms="""
             stale file handle | input/output error | transport endpoint shutdown
-            transport endpoint is not connected | remote i/o error""",
+            transport endpoint is not connected | remote i/o error | oserror: error closing file""",
     ),
 )

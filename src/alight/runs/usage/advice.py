@@ -29,7 +29,9 @@ def _named(names: list[str]) -> str:
 
 
 def _idle_indices(node: NodeUsage) -> list[int]:
-    return [gpu.index for gpu in node.gpus if gpu.load is not None and gpu.load < WORKING_LOAD]
+    # The first reading comes while the program is still starting, so alone it proves nothing.
+    judged = [gpu for gpu in node.gpus if gpu.readings != 1]
+    return [gpu.index for gpu in judged if gpu.load is not None and gpu.load < WORKING_LOAD]
 
 
 def _idle_gpus(usage: Usage) -> str | None:

@@ -12,6 +12,7 @@ class GpuUsage(Struct, frozen=True):
     peak_memory: float | None
     capacity: float | None
     power: float | None  # Mean, in watts.
+    readings: int = 0  # Zero if the figures come from accounting.
 
 
 class NodeUsage(Struct, frozen=True):

@@ -84,6 +84,7 @@ def _gpus(stints: list[Stint]) -> tuple[GpuUsage, ...]:
             max((gpu.memory for _, gpu in own if gpu.memory is not None), default=None),
             own[-1][1].capacity,
             _mean([(seconds, gpu.power) for seconds, gpu in own]),
+            len(own),
         )
         for index, own in readings.items()
     )
