@@ -19,7 +19,7 @@ if [[ ! -e $ROOT/environment-modules/init ]]; then
     (cd "$work" && apt -o APT::Sandbox::User=root download environment-modules)
     dpkg-deb -x "$work"/*.deb "$ROOT/environment-modules"
     rm -r "$work"
-    program=$(find "$ROOT/environment-modules" -name modulecmd.tcl)
+    program=$(find "$ROOT/environment-modules" -type f -name modulecmd.tcl -size +100k)
     echo "module() { eval \"\$(tclsh8.6 $program bash \"\$@\")\"; }; export -f module" \
         >"$ROOT/environment-modules/init"
 fi

@@ -1,7 +1,6 @@
 """`alight clean`: free the space that environments and downloads take."""
 
 import sys
-from pathlib import Path
 
 import click
 
@@ -21,7 +20,7 @@ from alight.units import format_size
 @json_option
 def command(site: str | None, dry_run: bool, yes: bool | None, as_json: bool) -> None:
     """Remove environments and downloads that no queued or running job needs."""
-    _, settings, here = api.context(Path.cwd(), site=site, yes=yes)
+    _, settings, here = api.context(site=site, yes=yes)
     store = store_root(here.work_area)
     items = find_items(store, needed_paths())
     spare = [item for item in items if not item.needed]

@@ -2,10 +2,12 @@
 
 import os
 import signal
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import click
+from msgspec import Struct
 from msgspec.structs import replace
 
 from alight import api
@@ -14,19 +16,17 @@ from alight.cli.common import (
     environment_options,
     json_option,
     options,
-    say_findings,
     site_option,
 )
+from alight.cli.show import table
 from alight.envs.choose import choose, find_source
-from alight.envs.environment import EnvSpec
-from alight.envs.provide import local_command, provide
+from alight.envs.environment import Environment, EnvSpec
+from alight.envs.provide import find_built, local_command, provide
 from alight.errors import AlightError, Refusal
 from alight.plan.fit import fit
-from alight.project.settings import Settings
-from alight.sites.schema import Hardware, Site
-from alight.terminal import one_line, printable, say
+from alight.terminal import one_line, printable, say, say_findings
 
-_target_options = options(
+target_options = options(
     site_option,
     click.option("-G", "--gpus", metavar="[TYPE:]N", help="The GPUs to build for; 0 for none."),
     click.option("-p", "--partition", metavar="NAME", help="The partition to build for."),
@@ -34,21 +34,35 @@ _target_options = options(
 )
 
 
-def _hardware(settings: Settings, site: Site) -> Hardware:
-    """Unless told otherwise, a cluster's environment is for its GPUs."""
+class Target(Struct, frozen=True):
+    spec: EnvSpec
+    source: Path | None
+    """The file that lists the project's packages, even if the environment is not made from it."""
+    flags: dict[str, Any]
+
+    def provide(self, *, upgrade: bool = False) -> Environment:
+        environment = provide(self.spec, upgrade=upgrade)
+        if environment.build_command:
+            api.build_in_job(environment.build_command, **self.flags)
+            return replace(provide(self.spec), reused=False)
+        return environment
+
+
+def choose_target(flags: dict[str, Any], script: Path | None = None) -> Target:
+    """Unless told, a cluster's environment is for its GPUs, or is the one built for none."""
+    project, settings, site = api.context(**flags)
+    spec = choose(project, settings, site, fit(settings, site, "per-node").hardware, script)
+    target = Target(spec, find_source(project, settings, script), flags)
     if settings.gpus is None and settings.gpus_per_node is None and not site.is_local:
-        try:
-            return fit(replace(settings, gpus_per_node=1), site, "per-node").hardware
-        except Refusal:
-            pass
-    return fit(settings, site, "per-node").hardware
+        with suppress(Refusal):
+            one_gpu = f"{settings.gpu_type}:1" if settings.gpu_type else "1"
+            for_gpus = choose_target(flags | {"gpus": one_gpu}, script)
+            if find_built(for_gpus.spec)[0] or not find_built(spec)[0]:
+                return for_gpus
+    return target
 
 
-def _choose(flags: dict[str, Any], script: Path | None = None) -> tuple[EnvSpec, Path | None]:
-    """The environment, and the file that lists the project's packages."""
-    project, settings, site = api.context(Path.cwd(), **flags)
-    spec = choose(project, settings, site, _hardware(settings, site), script)
-    return spec, find_source(project, settings, script)
+_choose, _target_options = choose_target, target_options
 
 
 @click.group("env")
@@ -57,17 +71,13 @@ def command() -> None:
 
 
 @command.command()
-@_target_options
+@target_options
 @click.option("--upgrade", is_flag=True, help="Take the newest releases that the project allows.")
 @json_option
 def build(upgrade: bool, as_json: bool, **flags: Any) -> None:
     """Build the environment as one file, unless it is there already."""
-    spec, _ = _choose(flags)
-    environment = provide(spec, upgrade=upgrade)
+    environment = choose_target(flags).provide(upgrade=upgrade)
     reused = environment.reused
-    if environment.build_command:
-        api.build_in_job(environment, **flags)
-        environment = provide(spec)
     say_findings(environment.findings)
     if as_json:
         emit({"path": environment.path, "reused": reused, "description": environment.description})
@@ -77,19 +87,17 @@ def build(upgrade: bool, as_json: bool, **flags: Any) -> None:
 
 
 @command.command("exec", context_settings={"allow_interspersed_args": False})
-@_target_options
+@target_options
 @click.argument("words", metavar="COMMAND...", nargs=-1, required=True, type=click.UNPROCESSED)
 def execute(words: tuple[str, ...], **flags: Any) -> None:
     """Run a command inside the environment, on this machine."""
     is_script = words[0].endswith(".py")
     script = next((Path(word) for word in words[:2] if word.endswith(".py")), None)
-    spec, _ = _choose(flags, script)
-    if spec.arch:
+    target = choose_target(flags, script)
+    if arch := target.spec.arch:
         fix = "Use `alight shell`, or a login node of that architecture."
-        raise AlightError(f"The environment is for {spec.arch} nodes and cannot run here.", fix)
-    environment = provide(spec)
-    if environment.build_command:
-        api.build_in_job(environment, **flags)
+        raise AlightError(f"The environment is for {arch} nodes and cannot run here.", fix)
+    environment = target.provide()
     python = ["python"] if is_script or words[0] == "-m" else []
     for ignored in (signal.SIGPIPE, signal.SIGXFSZ):  # by Python, and an exec would pass that on
         signal.signal(ignored, signal.SIG_DFL)
@@ -97,7 +105,7 @@ def execute(words: tuple[str, ...], **flags: Any) -> None:
 
 
 @command.command()
-@_target_options
+@target_options
 @json_option
 @click.pass_context
 def check(ctx: click.Context, as_json: bool, **flags: Any) -> None:
@@ -106,7 +114,8 @@ def check(ctx: click.Context, as_json: bool, **flags: Any) -> None:
     With --python, say which requirements have no release for that version.
     """
     python = flags.pop("python")
-    spec, source = _choose(flags)
+    target = choose_target(flags)
+    spec, source = target.spec, target.source
     if python:
         spec = replace(spec, source=str(source) if source else None)
         ctx.exit(0 if _check_python(spec, python.strip(), as_json) else 1)
@@ -116,10 +125,8 @@ def check(ctx: click.Context, as_json: bool, **flags: Any) -> None:
     if as_json:
         emit(report)
     else:
-        rows = [
-            (x.requirement, x.status, x.version or "", x.layer or "") for x in report.requirements
-        ]
-        _table([("Requirement", "Status", "Version", "From"), *rows] if rows else [])
+        rows = [(x.requirement, x.status, x.version, x.layer) for x in report.requirements]
+        click.echo(table(("Requirement", "Status", "Version", "From"), rows))
         click.echo(f"Python {report.python or 'unknown'}")
         if report.torch:
             verdict = "fits" if report.torch_fits else "does not fit"
@@ -140,18 +147,13 @@ def _check_python(spec: EnvSpec, python: str, as_json: bool) -> bool:
         emit(report)
         return report.works
     meanings = {
-        "no release": f"no release for Python {python}",
-        "source only": f"no wheel for Python {python}; it would have to be compiled",
+        "no release": f": no release for Python {python}",
+        "source only": f": no wheel for Python {python}; it would have to be compiled",
         "conflict": "",
     }
-    _table([(found.detail, meanings[found.status]) for found in report.obstacles])
+    for found in report.obstacles:
+        click.echo(one_line(f"{found.detail}{meanings[found.status]}"))
     click.echo(f"Python {python} {'works' if report.works else 'does not work'}.")
     newest = report.newest
     click.echo(f"The newest that works is {newest}." if newest else "No version from 3.8 on works.")
     return report.works
-
-
-def _table(rows: list[tuple[str, ...]]) -> None:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        click.echo(one_line("  ".join(map(str.ljust, row, widths)).rstrip()))

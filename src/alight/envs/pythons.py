@@ -19,7 +19,7 @@ from alight.errors import AlightError, UsageError
 PYTHONS = tuple(f"3.{minor}" for minor in range(max(15, sys.version_info.minor), 7, -1))
 _NAMED = r"(?P<name>[A-Za-z0-9][\w.-]*)(?:\[\S*\]|\{.*?\})?(?P<versions>[<>=!~][\w.*+<>=!~,]*)?"
 _SOURCE_ONLY = rf"{_NAMED} ha(?:s|ve) no usable wheels"
-_NO_RELEASE = rf"{_NAMED} (?:ha(?:s|ve) no wheels with|depends? on Python)"
+_NO_RELEASE = rf"{_NAMED} (?:ha(?:s|ve) no wheels with|(?:depends? on|requires?) Python)"
 
 
 class Obstacle(Struct, frozen=True):
@@ -55,7 +55,7 @@ def check_python(spec: EnvSpec, python: str) -> PythonReport:
             try:
                 run_uv([*common, *words], cwd=Path(spec.project))
             except AlightError as error:
-                if "No solution" not in error.message or "package registry" in error.message:
+                if "No solution" not in error.message or "was not found in the" in error.message:
                     raise
                 return " ".join(error.message.partition("hint:")[0].split())
             return ""

@@ -15,7 +15,7 @@ _IN_RUN_FOLDER = f'"$ALIGHT_RUN_FOLDER/{ENTER_SCRIPT}"'
 _START_KEEPER = (
     "# One idle task on each node removes $ALIGHT_NODE_TMP, however the job ends.",
     "[[ ${SLURM_STEP_ID-} ]] || exec 7< <(",
-    "    exec 2>/dev/null </dev/null",
+    "    exec 2>/dev/null </dev/null && trap '' USR1 USR2",
     r"    [[ $(srun --version) =~ \ (1[0-9]|2[01])\. ]] && exit",
     f"    chmod +x {_IN_RUN_FOLDER}",
     '    exec srun --job-name=alight-tidy --overlap --nodes="$SLURM_JOB_NUM_NODES" \\',

@@ -93,7 +93,9 @@ class Workshop(Struct, frozen=True):
             cause, _, fix = said.removeprefix("alight: ").rpartition("\n")
             if not cause:
                 cause, fix = fix or f"It was stopped with status {script.returncode}.", ""
-            raise AlightError(f"The environment could not be built.\n{cause}", fix)
+            raise AlightError(
+                f"The environment could not be built.\n{cause.removeprefix('error: ')}", fix
+            )
         return said
 
 

@@ -82,7 +82,7 @@ def irreplaceable(base: Mapping[str, Package]) -> dict[str, str]:
     }
 
 
-def write_stand_ins(base: Mapping[str, Package], folder: Path) -> None:
+def write_stand_ins(base: Mapping[str, Package], folder: Path) -> Path:
     """uv cannot see inherited packages, so each gets an empty wheel with its metadata."""
     fixed = irreplaceable(base)
     folder.mkdir(exist_ok=True)
@@ -101,6 +101,7 @@ def write_stand_ins(base: Mapping[str, Package], folder: Path) -> None:
         stem = f"{name.replace('-', '_')}-{package.version}"
         with zipfile.ZipFile(folder / f"{stem}-py3-none-any.whl", "w") as wheel:
             wheel.writestr(f"{stem}.dist-info/METADATA", "\n".join(about) + "\n")
+    return folder
 
 
 def link(venv: Path, site: Path, folders: list[str], packages: Iterable[Package]) -> None:

@@ -10,7 +10,7 @@ import py_compile
 import warnings
 from collections.abc import Mapping
 from concurrent.futures import ProcessPoolExecutor
-from importlib.util import cache_from_source
+from importlib.util import cache_from_source, source_hash
 from pathlib import Path
 
 from .installer import call_uv
@@ -69,15 +69,27 @@ def compile_bytecode(site: Path) -> None:
     sources = []
     for folder, folders, files in os.walk(site):
         folders[:] = [name for name in folders if name not in ("tests", "__pycache__")]
-        paths = (f"{folder}/{name}" for name in files if name.endswith(".py"))
-        sources += [path for path in paths if not os.path.exists(cache_from_source(path))]
+        sources += [f"{folder}/{name}" for name in files if name.endswith(".py")]
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     fork = multiprocessing.get_context("fork")
     with ProcessPoolExecutor(min(cores or 1, MOST_WORKERS), fork, gc.disable) as workers:
         list(workers.map(_compile, sources, chunksize=32))
 
 
+def _is_compiled(source: str) -> bool:
+    """Bytecode from the seed may be of a file's earlier version. Conda's checks for itself."""
+    try:
+        with open(cache_from_source(source), "rb") as bytecode:
+            header = bytecode.read(16)
+        return header[4:5] == b"\0" or header[8:] == source_hash(Path(source).read_bytes())
+    except OSError:
+        return False
+
+
 def _compile(source: str) -> None:
+    if _is_compiled(source) or not os.path.isfile(source):
+        return
+    Path(cache_from_source(source)).unlink(missing_ok=True)
     warnings.simplefilter("ignore")
     # Bytecode that does not depend on timestamps stays valid through packing and unpacking.
     mode = py_compile.PycInvalidationMode.UNCHECKED_HASH

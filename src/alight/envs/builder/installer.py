@@ -24,7 +24,7 @@ _FIXES = (
         ("Failed to build", "Python ABI tag", "requires Python", "does not satisfy Python"),
         "`alight env check --python X.Y` says which Python has ready-made releases of everything.",
     ),
-    (("not found in the package registry",), "Check the package's name."),
+    (("was not found in the",), "Check the package's name."),
     (
         ("No solution found",),
         "Change that requirement, or overrule a package's own pin with the setting 'overrides'.",

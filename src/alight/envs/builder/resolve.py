@@ -59,7 +59,9 @@ def resolve(
     ]
     preferred = {canonical(pin): pin for pin in (*order.preferred, *order.locked, *inherited)}
     words: list[object] = ["pip", "compile", "--no-header", "--no-annotate", "--quiet"]
-    words += [listed(work / "requirements.in", order.lines), *order.files]
+    # In a file, links add to pip's; as an option they would replace them.
+    stand_ins = [f"--find-links {write_stand_ins(base, work / 'base').as_uri()}"] if base else []
+    words += [listed(work / "requirements.in", [*order.lines, *stand_ins]), *order.files]
     words += ["--constraints", listed(work / "constraints.txt", constraints)]
     words += ["--excludes", listed(work / "excludes.txt", order.excludes)]
     words += ["--python", sys.executable, "--output-file", work / "pins.txt"]
@@ -67,9 +69,6 @@ def resolve(
         words += ["--python-version", order.python]
         if order.arch in ("x86_64", "aarch64"):  # uv knows no others; pip then picks the files
             words += ["--python-platform", f"{order.arch}-manylinux_2_28"]
-    if base:
-        write_stand_ins(base, work / "base")
-        words += ["--find-links", work / "base"]
 
     errors = []
     for backend in _backends(order, options, fixed):

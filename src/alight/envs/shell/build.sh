@@ -21,15 +21,15 @@ begin() {
         disk=/var/tmp
     fi
     ALIGHT_NODE_TMP=${disk%/}/alight-job-$$-$RANDOM
-    claim "$ALIGHT_NODE_TMP" ".host-$HOSTNAME"
-    work=$ALIGHT_NODE_TMP/.host-$HOSTNAME draft=$shelf/.draft-$HOSTNAME-$$-$RANDOM
+    claim "$ALIGHT_NODE_TMP" ".host-$host"
+    work=$ALIGHT_NODE_TMP/.host-$host draft=$shelf/.draft-$host-$$-$RANDOM
     prefix=$work/env
     if [[ $in_job ]]; then
         trap 'remove "$draft" "$orders"; tidy "$ALIGHT_NODE_TMP"' EXIT
     else # in the background, as it takes a second, and so that it also follows SIGKILL
         (
             set -m
-            { trap 'remove "$draft"' EXIT && keep $$; } </dev/null &>/dev/null &
+            { keep $$; remove "$draft"; kill -0 $PPID || remove "$orders"; } </dev/null &>/dev/null &
         )
         trap 'remove "$draft"' EXIT
     fi

@@ -17,21 +17,21 @@ activate() {
 }
 
 enter() {
-    local own=$ALIGHT_NODE_TMP/.host-$HOSTNAME
-    claim "$ALIGHT_NODE_TMP" ".host-$HOSTNAME"
+    local own=$ALIGHT_NODE_TMP/.host-$host
+    claim "$ALIGHT_NODE_TMP" ".host-$host"
     if [[ $packed || $image ]]; then
         bring_up
     fi
     if [[ $image ]]; then
         contain "$@"
     elif [[ $python ]]; then # a system's Python, which may have no `python` beside it
-        [[ -x $python ]] || die "$python does not exist on $HOSTNAME."
+        [[ -x $python ]] || die "$python does not exist on $host."
         mkdir -p "$own/bin"
         printf '#!/bin/sh\nexec "$ALIGHT_SYSTEM_PYTHON" "$@"\n' >"$own/bin/$$"
         chmod +x "$own/bin/$$" && mv -f "$own/bin/$$" "$own/bin/python"
         export ALIGHT_SYSTEM_PYTHON=$python PATH=$own/bin:$PATH
     else
-        [[ -x $prefix/bin/python ]] || die "The environment's Python does not exist on $HOSTNAME:" \
+        [[ -x $prefix/bin/python ]] || die "The environment's Python does not exist on $host:" \
             "$(readlink -m "$prefix/bin/python"). Use one on a shared file system, or from a module."
         activate "$prefix"
         [[ ! $packed ]] || eval "$ADD_LAYERS"

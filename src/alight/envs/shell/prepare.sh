@@ -109,7 +109,7 @@ prepare() {
         cores=$(count_cores 16)
         for way in $(ways) fail; do "by_$way" && break; done
         if [[ $way == unpack ]] && in_memory; then
-            echo "alight: The environment was unpacked in ${place%/*} on $HOSTNAME, which is memory:" \
+            echo "alight: The environment was unpacked in ${place%/*} on $host, which is memory:" \
                 "$(du -sh "$place/env" | cut -f1)B counts towards the job's." >&2
         fi
     fi
@@ -117,7 +117,7 @@ prepare() {
 }
 
 by_fail() {
-    die "The environment could not be mounted or unpacked in ${place%/*} on $HOSTNAME." \
+    die "The environment could not be mounted or unpacked in ${place%/*} on $host." \
         "It needs about $(($(wc -c <"$file") / 250000)) MB there: set TMPDIR to a local disk with room."
 }
 

@@ -1,6 +1,8 @@
 # The job's private folder on each node, $ALIGHT_NODE_TMP, and its removal.
 # Whoever uses a folder leaves a file pid.PID in it. Only builtins run on the common path.
 
+host=${SLURMD_NODENAME:-$HOSTNAME} # Slurm gives every node the first one's HOSTNAME
+
 die() {
     echo "alight: $*" >&2
     exit 1
@@ -17,9 +19,9 @@ in_use() {
 
 # Create folder $1 and $2 inside it, for the user alone, and register there. Nodes are shared.
 claim() {
-    [[ -d $1/$2 ]] || mkdir -p -m 700 "$1" "$1/$2" || die "Cannot create $1 on $HOSTNAME."
-    [[ -O $1 && ! -L $1 ]] || die "$1 on $HOSTNAME belongs to someone else. Set TMPDIR to another folder."
-    : >"$1/$2/pid.$$" || die "Cannot write in $1 on $HOSTNAME. Is its disk full?"
+    [[ -d $1/$2 ]] || mkdir -p -m 700 "$1" "$1/$2" || die "Cannot create $1 on $host."
+    [[ -O $1 && ! -L $1 ]] || die "$1 on $host belongs to someone else. Set TMPDIR to another folder."
+    : >"$1/$2/pid.$$" || die "Cannot write in $1 on $host. Is its disk full?"
 }
 
 remove() {
@@ -28,34 +30,36 @@ remove() {
 
 # Remove node folder $1. Hosts have a part each, in case the folder is less local than it looks.
 tidy() {
-    local own=$1/.host-$HOSTNAME other
+    local own=${1:?}/.host-$host parts=("$1"/.host-*)
     if [[ -e $own/mounted ]]; then
         fusermount3 -uz "$own/env" || fusermount -uz "$own/env"
     fi 2>/dev/null
-    remove "$own/env" "$own/root" # first, so that an interrupted removal is still recognised
-    remove "$own"
-    for other in "$1"/.host-*; do [[ -e $other ]] && return; done
-    remove "$1"
+    # The own part goes last, so that `sweep` recognises a removal that was cut short.
+    ((${#parts[@]} > 1)) || remove "$1"/*
+    remove "$own"/* && remove "$own"
+    parts=("$1"/.host-*)
+    [[ -e $parts ]] || remove "$1"
 }
 
-# Remove what the user's earlier jobs left here when the node lost power.
+# Remove what the user's earlier jobs left here when the node lost power. A process in another
+# PID namespace would look dead, and a job that is only starting may not have registered yet.
 sweep() {
-    local own pids
-    for own in "${ALIGHT_NODE_TMP%/*}"/alight-job-*/".host-$HOSTNAME"; do
-        pids=("$own"/pid.*)
-        if [[ ${own%/*} != "$ALIGHT_NODE_TMP" && -O ${own%/*} && ! -L ${own%/*} && -e $pids ]]; then
-            in_use "$own" || tidy "${own%/*}"
-        fi
+    local own theirs ours=$(readlink /proc/self/ns/pid)
+    echo "$ours" >"$ALIGHT_NODE_TMP/.host-$host/namespace"
+    for own in "${ALIGHT_NODE_TMP%/*}"/alight-job-*/".host-$host"; do
+        [[ -O ${own%/*} && ! -L ${own%/*} ]] && ! in_use "$own" || continue
+        read -r theirs 2>/dev/null <"$own/namespace" || theirs=$ours
+        [[ $theirs != "$ours" || ! $(find "$own" -maxdepth 0 -mmin +10) ]] || tidy "${own%/*}"
     done
 }
 
 # Wait until process $1 ends, or without $1 until Slurm ends the job, and then tidy up.
 # In a job this is a step of its own: when a step's tasks end, Slurm kills all else in it.
 keep() {
-    local ending='' own=$ALIGHT_NODE_TMP/.host-$HOSTNAME
+    local ending='' own=$ALIGHT_NODE_TMP/.host-$host
     trap '' INT HUP USR1 USR2 PIPE
     trap 'ending=1' TERM
-    claim "$ALIGHT_NODE_TMP" ".host-$HOSTNAME"
+    claim "$ALIGHT_NODE_TMP" ".host-$host"
     echo
     sweep
     if (($#)); then
@@ -73,7 +77,7 @@ keep() {
 # The keeper's epilog, which Slurm runs even after SIGKILL, and gives a few seconds.
 after_keeper() {
     for _ in {1..20}; do
-        in_use "${ALIGHT_NODE_TMP:?}/.host-$HOSTNAME" || { tidy "$ALIGHT_NODE_TMP"; return 0; }
+        in_use "${ALIGHT_NODE_TMP:?}/.host-$host" || { tidy "$ALIGHT_NODE_TMP"; return 0; }
         sleep 0.1
     done
 }
