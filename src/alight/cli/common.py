@@ -9,7 +9,6 @@ import msgspec
 
 from alight.node.secrets import mask as mask_secrets
 from alight.node.secrets import secret_values
-from alight.terminal import say_findings  # noqa: F401
 
 F = TypeVar("F", bound=Callable[..., Any])
 

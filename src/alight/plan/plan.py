@@ -41,8 +41,15 @@ class Plan(Struct, frozen=True, kw_only=True):
     environment: Environment
     provision: Provision
     """This and `environment` hold placeholders until the plan is prepared."""
+    attachments: dict[str, bytes] = {}
+    """Further files for the run folder. A retry gets them too."""
     notes: tuple[str, ...] = ()
     own_findings: tuple[Finding, ...] = ()
+
+    def __repr__(self) -> str:
+        from alight.plan.summary import summary
+
+        return "\n".join(summary(self))
 
     @property
     def job_allocation(self) -> Allocation:

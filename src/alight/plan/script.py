@@ -202,7 +202,8 @@ def _launch(plan: Plan) -> list[str]:
         for name in sorted(secret_names((*plan.command, *plan.settings.resume_args)))
     ]
     supervise = f"{NODE_CODE} supervise{' --ranks' if launch.ranks else ''} --"
-    return [*lines, " \\\n    ".join((" ".join(starter), enter, supervise, " ".join(command)))]
+    first = (enter, " ".join(starter)) if launch.starts_inside else (" ".join(starter), enter)
+    return [*lines, " \\\n    ".join((*first, supervise, " ".join(command)))]
 
 
 def _expansions(plan: Plan) -> dict[str, str]:

@@ -15,6 +15,7 @@ from alight.plan.words import fill, placeholders
 from alight.project.code import Code
 from alight.project.settings import Settings
 from alight.sites.schema import Site
+from alight.slurm.jobs import Job
 from alight.units import MIB
 
 _SLURMS_ARRAY_SIZE = 1001
@@ -69,38 +70,54 @@ def name_points(rows: Sequence[dict[str, str]], words: Sequence[str]) -> tuple[P
 
 
 def lay_out(
-    points: tuple[Point, ...], settings: Settings, site: Site, allocation: Allocation, queued: int
+    points: tuple[Point, ...],
+    settings: Settings,
+    site: Site,
+    allocation: Allocation,
+    queued: Sequence[Job],
 ) -> Sweep:
-    """`queued` is how many jobs the user already has."""
+    """`queued` holds the jobs that the user already has."""
     sweep = Sweep(points=points, array_size=site.max_array_size or _SLURMS_ARRAY_SIZE)
     if not settings.total_time:
         sweep = _packed(sweep, settings, site, allocation)
-    limit = submission_limit(site, allocation)
+    room = room_in_queue(site, allocation, queued)
     # A job that has a successor queued counts twice.
-    if limit is None or sweep.jobs * (2 if settings.total_time else 1) <= limit - queued:
+    if room is None or sweep.jobs * (2 if settings.total_time else 1) <= room:
         return sweep
-    if settings.total_time or limit - queued < 3:
-        problem = f"You may have {limit} jobs queued, and have {queued}: too few for this sweep."
-        fix = "Wait for some to end, or sweep fewer points."
+    if settings.total_time or room < 3:
+        problem = f"The site lets you queue only {max(room, 0)} more jobs: too few for this sweep."
+        fix = "Wait for some of your jobs to end, or sweep fewer points."
         raise Refusal(Finding("submission-limit", "error", problem, fix))
     # A third place in each lane is for the job that is still leaving the queue.
-    return replace(sweep, lanes=min((limit - queued) // 3, running_jobs(sweep, settings) or limit))
+    return replace(sweep, lanes=min(room // 3, running_jobs(sweep, settings) or room))
 
 
 def running_jobs(sweep: Sweep, settings: Settings) -> int | None:
     return settings.max_running and max(1, settings.max_running // sweep.pack)
 
 
-def submission_limit(site: Site, allocation: Allocation) -> int | None:
+def room_in_queue(site: Site, allocation: Allocation, queued: Sequence[Job]) -> int | None:
+    """How many more jobs the user may submit. None if there is no limit."""
     partition = site.partition(allocation.partition or "")
-    qos = {allocation.qos or site.default_qos, partition and partition.partition_qos}
-    bounds = (
-        site,
-        *filter(None, [partition]),
-        *(each for each in site.qos if each.name in qos),
-        *(each for each in site.associations if allocation.account in (None, each.name)),
-    )
-    return min(filter(None, (each.max_submitted_jobs for each in bounds)), default=None)
+    qos = allocation.qos or site.default_qos
+    live = [job for job in queued if job.state in ("pending", "running")]
+    here = sum(job.partition == allocation.partition for job in live)
+    limits = [
+        (site.max_submitted_jobs, len(live)),
+        (partition and partition.max_submitted_jobs, here),
+        *(
+            (each.max_submitted_jobs, sum(j.qos == qos for j in live) if each.name == qos else here)
+            for each in site.qos
+            if each.name in (qos, partition and partition.partition_qos)
+        ),
+        *(
+            (each.max_submitted_jobs, sum(job.account == each.name for job in live))
+            for each in site.associations
+            if allocation.account in (None, each.name)
+            and each.partition in (None, allocation.partition)
+        ),
+    ]
+    return min((limit - used for limit, used in limits if limit), default=None)
 
 
 def _packed(sweep: Sweep, settings: Settings, site: Site, one: Allocation) -> Sweep:

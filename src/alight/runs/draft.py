@@ -19,7 +19,7 @@ from alight.plan import launchers
 from alight.plan.allocation import Directive
 from alight.plan.fit import fit
 from alight.plan.plan import Plan
-from alight.plan.sweep import Point, check_points, lay_out, name_points, submission_limit
+from alight.plan.sweep import Point, check_points, lay_out, name_points, room_in_queue
 from alight.plan.words import Secrets, conceal
 from alight.project.code import Code, read_code
 from alight.project.layers import Project, find_project, load_settings
@@ -97,10 +97,8 @@ def draft(
     )
     findings: list[Finding] = []
     if points:
-        is_limited = site.is_here and not site.is_local and submission_limit(site, allocation)
-        queued = (
-            sum(j.state in ("pending", "running") for j in jobs.in_queue()) if is_limited else 0
-        )
+        is_limited = site.is_here and room_in_queue(site, allocation, ()) is not None
+        queued = jobs.in_queue() if is_limited else []
         plan = replace(plan, sweep=lay_out(points, settings, site, allocation, queued))
         words = (*command, *settings.variables.values())
         findings += check_points(points, words, code, insist=settings.yes or bool(earlier.points))

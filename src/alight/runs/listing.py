@@ -76,10 +76,13 @@ def needed_paths() -> set[str]:
     from alight.sites.load import site_name
 
     needy = [record for record in records() if record.needs]
-    here = {"local", site_name(None)}
+
+    def is_elsewhere(record: Record) -> bool:  # clusters may share a home folder
+        return not record.is_local and record.site != site_name(None)
+
     return {
         path
         for record, status in zip(needy, statuses(needy), strict=True)
-        if status.is_open or (status.state == "unknown" and record.site not in here)
+        if status.is_open or (status.state == "unknown" and is_elsewhere(record))
         for path in record.needs
     }

@@ -42,6 +42,7 @@ class Request(Struct, frozen=True, kw_only=True):
     variables: dict[str, str]
     """What was exported, less the secrets."""
     secret_names: tuple[str, ...] = ()
+    attachments: tuple[str, ...] = ()
 
 
 def read_request(record: Record) -> Request:

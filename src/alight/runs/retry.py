@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from alight.envs.environment import EnvSpec
 from alight.errors import AlightError
@@ -97,7 +98,9 @@ def _replan(run: Run, request: Request, flags: Mapping[str, object], *, fresh: b
         points=_unfinished(request, status),
     )
     site = load_site(changes.get("site", record.site), settings.account)
-    return draft(record.command, project, settings, site, earlier=earlier)
+    plan = draft(record.command, project, settings, site, earlier=earlier)
+    files = {name: (run.folder / name).read_bytes() for name in request.attachments}
+    return replace(plan, attachments=files)
 
 
 def _unfinished(request: Request, status: Status) -> tuple[Point, ...]:

@@ -90,7 +90,7 @@ def _freeze(plan: Plan, folder: Path, frozen: Path | None) -> tuple[Finding, ...
 
 def _prepare(plan: Plan, frozen: Path | None) -> Plan:
     lock = frozen / LOCK if frozen and (frozen / LOCK).exists() else None
-    imports = plan.code.imports - {"alight"}  # `alight.node` travels with the run
+    imports = plan.code.imports - {"alight", "alight_node"}  # the node code travels with the run
     environment = environments.provide(plan.env_spec, imports, lock=lock)
     _refuse_errors(environment.findings)
     inside = None if environment.build_command else partial(environments.local_command, environment)
@@ -147,9 +147,11 @@ def _fill(folder: Path, plan: Plan, record: Record) -> None:
         points=tuple(StoredPoint(point.task, point.values) for point in points),
         variables=variables,
         secret_names=secret_names,
+        attachments=tuple(plan.attachments),
     )
     files: dict[str, str | bytes] = {
         **plan.environment.files,
+        **plan.attachments,
         **({succession.POINTS_FILE: succession.points_file(plan)} if points else {}),
         "node.zip": node_archive(),
         "enter.sh": render_enter(plan),

@@ -49,6 +49,9 @@ class Job(Struct, frozen=True):
     reason: str = ""
     exit_code: int | None = None
     is_ending: bool = False
+    partition: str = ""
+    qos: str = ""
+    account: str = ""
 
 
 def submit(
@@ -72,14 +75,14 @@ def job_id_in(output: str) -> str:
 def in_queue() -> list[Job]:
     """The user's jobs, including those that ended in the last few minutes."""
     options = ["--noheader", "--all", "--array", "--states=all", f"--user={os.getuid()}"]
-    return parse_queue(call(["squeue", *options, "--format=%i|%T|%r|%o"]))
+    return parse_queue(call(["squeue", *options, "--format=%i|%T|%r|%P|%q|%a|%o"]))
 
 
 def parse_queue(output: str) -> list[Job]:
-    rows = re.findall(r"^(\d+(?:_\d+)?)\|([A-Z_]+)\|([^|\n]*)\|(.*)$", output, re.MULTILINE)
+    rows = (line.split("|", 6) for line in output.split("\n"))
     return [
-        Job(job, _STATES.get(state, "unknown"), script, reason, is_ending=state == "COMPLETING")
-        for job, state, reason, script in rows
+        Job(job, _STATES.get(state, "unknown"), script, reason, None, state == "COMPLETING", *where)
+        for job, state, reason, *where, script in (row for row in rows if len(row) == 7)
     ]
 
 

@@ -1,0 +1,1 @@
+"""Run Python functions as jobs, behind the `concurrent.futures` interface."""

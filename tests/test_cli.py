@@ -1,0 +1,37 @@
+import re
+
+from alight.cli.group import COMMANDS
+
+
+def test_version(local):
+    assert re.fullmatch(r"alight \d+\.\d+\.\d+\n", local.alight("--version").stdout)
+
+
+def test_help_lists_every_command(local):
+    listed = re.findall(r"^  ([a-z]+)  ", local.alight("--help").stdout, re.MULTILINE)
+    assert listed == list(COMMANDS)
+
+
+def test_a_misspelt_command(local):
+    assert "Did you mean 'status'?" in local.alight("stauts", status=2).stderr
+
+
+def test_completion_offers_commands_options_and_runs(local):
+    run = local.finish("true")
+
+    def offered(*words):
+        script = f"""
+            eval "$(alight completion bash)"
+            COMP_WORDS=(alight "$@") COMP_CWORD={len(words)}
+            _alight_completion alight; echo "${{COMPREPLY[@]}}"
+        """
+        return local.run("bash", "-c", script, "-", *words).stdout.split()
+
+    assert offered("ret") == ["retry"]
+    assert offered("run", "--gpus-") == ["--gpus-per-node"]
+    assert offered("logs", run["id"][:3]) == [run["id"]]
+
+
+def test_status_watch_ends_with_the_run(local):
+    local.json("run", "sleep", "1")
+    assert "completed" in local.alight("status", "--watch").stdout
