@@ -4,7 +4,7 @@ import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from bench.measure import medians, report, timed
+from bench.measure import lab_workspace, medians, report, timed
 from tests.support import shape
 from tests.support.stacks import stack
 

@@ -64,7 +64,7 @@ def test_paths_count_from_the_file_that_names_them(load, tmp_path):
     ],
 )
 def test_a_bad_file_is_named_with_its_fault(load, text, message):
-    with pytest.raises(UsageError, match="alight.toml") as raised:
+    with pytest.raises(UsageError, match=r"alight\.toml") as raised:
         load(text)
     assert message in str(raised.value)
 

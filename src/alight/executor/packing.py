@@ -41,7 +41,9 @@ def plan_calls(calls: Sequence[Call], settings: Mapping[str, Any], chunk_size: i
     limit = one.allocation.time or 0
     size = chunk_size or _chunk_size(len(calls), one)
     while True:
-        shape = {"sweep": f"chunk=0..{math.ceil(len(calls) / size) - 1}"} if len(calls) > 1 else {}
+        shape: dict[str, Any] = (
+            {"sweep": f"chunk=0..{math.ceil(len(calls) / size) - 1}"} if len(calls) > 1 else {}
+        )
         if size > 1 and limit:
             shape |= {"time": f"{limit * size}s", "partition": one.allocation.partition or ""}
         try:

@@ -9,16 +9,16 @@ import os
 
 def rank() -> int:
     """This process's place among all the job's ranks, from 0."""
-    return int(os.environ.get("RANK") or os.environ.get("ALIGHT_TASK", 0))
+    return int(os.environ.get("RANK") or os.environ.get("ALIGHT_TASK", "0"))
 
 
 def local_rank() -> int:
     """Its place among the ranks on its node."""
-    return int(os.environ.get("LOCAL_RANK") or os.environ.get("ALIGHT_LOCAL_TASK", 0))
+    return int(os.environ.get("LOCAL_RANK") or os.environ.get("ALIGHT_LOCAL_TASK", "0"))
 
 
 def world_size() -> int:
-    return int(os.environ.get("WORLD_SIZE") or os.environ.get("ALIGHT_TASKS", 1))
+    return int(os.environ.get("WORLD_SIZE") or os.environ.get("ALIGHT_TASKS", "1"))
 
 
 def device() -> str:

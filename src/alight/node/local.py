@@ -25,7 +25,8 @@ def main(args: list[str]) -> int:
         signal.signal(number, lambda *_: touch(os.path.join(folder, CANCELLED)))
 
     def run_point(suffix: str) -> None:
-        job, earlier, began = str(os.getpid()), [], time.monotonic()
+        job, began = str(os.getpid()), time.monotonic()
+        earlier: list[str] = []
         while not os.path.exists(os.path.join(folder, CANCELLED)):
             left = total - (time.monotonic() - began) if total else math.inf
             script_pid = _run(folder, job + suffix, earlier, min(limit or math.inf, left))

@@ -21,7 +21,8 @@ def main(args: list[str]) -> int:
             signal_group(leader, signal.SIGKILL)
 
     def stop(*_: object) -> None:
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        if signal.signal(signal.SIGTERM, signal.SIG_IGN) == signal.SIG_IGN:
+            return  # they have been told already
         for leader in tuple(running):
             with contextlib.suppress(ProcessLookupError):
                 os.kill(leader, signal.SIGTERM)
@@ -40,8 +41,7 @@ def main(args: list[str]) -> int:
         signal_group(leader, signal.SIGKILL)  # whatever the task left behind
         if status and not first_failure:
             first_failure = os.WEXITSTATUS(status) or 128 + os.WTERMSIG(status)
-            if signal.getsignal(signal.SIGTERM) is stop:
-                stop()
+            stop()
     return first_failure
 
 

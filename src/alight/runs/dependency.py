@@ -19,7 +19,8 @@ def resolve(typed: str, project: Path, *, wait_here: bool = False) -> str:
     Slurm forgets a job minutes after its end, so ended runs are judged here.
     """
     separator = "?" if "?" in typed else ","
-    terms, kind = [], ""
+    terms: list[str | Finding] = []
+    kind = ""
     for term in map(str.strip, typed.split(separator)):
         if term == "singleton":
             terms.append(term)

@@ -8,7 +8,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from alight.assets import provide as assets
-from alight.assets.find import Assets, find_assets
+from alight.assets.asset import Assets
+from alight.assets.find import find_assets
 from alight.checks.plan import check_plan
 from alight.envs import provide as environments
 from alight.envs.choose import choose as choose_environment

@@ -20,7 +20,7 @@ def run_for_key(key: str | None = None) -> Run | None:
     """The run that holds the key, which by default is this command's."""
     link = _link(key)
     with contextlib.suppress(OSError, AlightError):
-        return link and Run(read_record(runs_folder() / link.readlink()))
+        return Run(read_record(runs_folder() / link.readlink())) if link else None
     return None
 
 

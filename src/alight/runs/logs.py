@@ -23,6 +23,7 @@ def stream(
     titles = _point_titles(record, task)
     label = _label(record, rank)
     readers: dict[str, _Reader] = {}
+    is_chain = bool(record.total_time)
     shown: set[str] = set()
 
     def catch_up(status: Status, *, skip_ahead: bool) -> Iterator[bytes]:
@@ -31,7 +32,7 @@ def stream(
             for count, attempt in enumerate(point.attempts, 1):
                 if attempt.key in shown:
                     continue
-                name = ", ".join(filter(None, (title, record.total_time and f"attempt {count}")))
+                name = ", ".join(filter(None, (title, f"attempt {count}" * is_chain)))
                 if attempt.key not in readers:
                     readers[attempt.key] = _Reader(
                         job_file(record.folder, attempt.key, "log"), label
@@ -111,7 +112,7 @@ class _Reader:
     def _rejoin(self, block: bytes) -> bytes:
         if not self._pieces and CONTINUES + b"\n" not in block:
             return block
-        lines = []
+        lines: list[bytes] = []
         for line in block.splitlines(keepends=True):
             label, separator, text = line.partition(b": ")
             if label.isdigit() and line.endswith(CONTINUES + b"\n"):

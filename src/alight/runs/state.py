@@ -182,8 +182,8 @@ def _attempt(
         exit_code=None if is_open else 0 if state == "completed" else code or None,
         reason=reason,
         failure=first if state in ("failed", "out-of-memory") else None,
-        began=end and end.began,
-        ended=end and end.ended,
+        began=end.began if end else None,
+        ended=end.ended if end else None,
         is_open=is_open,
     )
 

@@ -121,10 +121,10 @@ def _record(plan: Plan, retry_of: Record | None) -> Record:
         memory=one.memory,
         time=one.time,
         total_time=plan.settings.total_time,
-        hourly_cost=hourly and hourly.amount,
-        cost_unit=hourly and hourly.unit,
+        hourly_cost=hourly.amount if hourly else None,
+        cost_unit=hourly.unit if hourly else None,
         needs=(*plan.environment.needs, *plan.provision.needs),
-        retry_of=retry_of and retry_of.id,
+        retry_of=retry_of.id if retry_of else None,
     )
     if not sweep:
         return record
