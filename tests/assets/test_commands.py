@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.assets.servers import TOKEN, Server
-from tests.support.stacks import ML, stack
+from tests.support.stacks import ML, TORCH, stack
 
 MINI = "sentence-transformers/all-MiniLM-L6-v2"
 MODEL = {"config.json": "{}", "model.safetensors": "weights"}
@@ -81,10 +81,14 @@ def test_offline_wandb_runs_are_uploaded_once(user, server):
     assert user.json("sync", env=login)["wandb"] == []
 
 
-def test_an_unchanged_script_gets_its_model_on_an_offline_node(cluster):
+OLDER = (*TORCH, "sentence-transformers==3.0.1", "transformers==4.44.2", "huggingface-hub==0.24.7")
+
+
+@pytest.mark.parametrize("libraries", [ML, pytest.param(OLDER, marks=pytest.mark.heavy)])
+def test_an_unchanged_script_gets_its_model_on_an_offline_node(cluster, libraries):
     """Then one whose model is named at run time is told what to do."""
     cluster.variables |= {
-        "VIRTUAL_ENV": stack(*ML),
+        "VIRTUAL_ENV": stack(*libraries),
         "HF_HOME": None,
         "XDG_CACHE_HOME": cluster.top / "cache",
     }
@@ -97,7 +101,7 @@ def test_an_unchanged_script_gets_its_model_on_an_offline_node(cluster):
         """,
     )
     log = cluster.finish("embed.py", state="failed")["log"]
-    assert "shape (1, 384)" in log
+    assert "shape (1, 384)" in log and "Retrying" not in log
     assert "Run `alight fetch intfloat/e5-small-v2`" in log
 
 

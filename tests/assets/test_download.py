@@ -94,6 +94,13 @@ def test_a_gated_model_says_how_to_get_access(fetch, server, monkeypatch):
     assert not any(TOKEN in path.read_text() for path in records)
 
 
+def test_a_gated_model_that_is_in_the_cache_needs_no_token(fetch, server):
+    repository = server.add("models/org/a", MODEL | {"LICENSE": "never read"})
+    Path(fetch("org/a").ready[0].paths[0], "LICENSE").unlink()
+    repository.gated = True
+    assert "model.safetensors" in files_of(fetch(seen("org/a")))
+
+
 def test_a_string_that_only_looked_like_a_model_stops_nothing(fetch, server):
     assert fetch(seen("out/best", "guess")).findings == ()
     server.requests.clear()

@@ -256,3 +256,54 @@ def test_the_words_recipe(arguments, expected):
     words, project = ("embed.py", "sample.txt", "--out", "o", *arguments), Project(folder, folder)
     assets = find_assets(words, read_code(words, project), project, Settings())
     assert ({asset.name for asset in assets.items}, assets.unresolved) == ({expected}, ())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        ((), ["org/small"]),
+        (("--size", "large"), ["org/large"]),
+        (("--model", "org/a"), ["org/a"]),
+        (("--size", "0"), ["org/large?", "org/small?"]),
+    ],
+)
+def test_command_picks_the_branch(find, arguments, expected):
+    source = PARSER + textwrap.dedent("""
+        p.add_argument("--model")
+        p.add_argument("--size", default="small")
+        p.add_argument("--push", action="store_true")
+        args = p.parse_args()
+        if args.model is not None:
+            model = AutoModel.from_pretrained(args.model)
+        elif args.size == "large":
+            model = AutoModel.from_pretrained("org/large")
+        else:
+            model = AutoModel.from_pretrained("org/small")
+        if args.push and done():
+            model.push_to_hub("org/mine")
+    """)
+    assets = find(source, *arguments)
+    assert (labels(assets), assets.unresolved) == (expected, ())
+
+
+@pytest.mark.parametrize("change", ["flag |= other()", "flag, _ = pair()", "flag = other()"])
+def test_a_branch_stays_possible_if_its_test_may_change(find, change):
+    source = f'flag = False\n{change}\nif flag:\n  AutoModel.from_pretrained("org/a")'
+    assert labels(find(AUTO + source)) == ["org/a?"]
+
+
+@pytest.mark.parametrize(
+    "choice",
+    [
+        'name = sys.argv[2] if len(sys.argv) > 2 else "org/default"',
+        'name = args.model if args.model else "org/default"',
+        'name = args.model or "org/default"',
+        'if args.model is None:\n  args.model = "org/default"\nname = args.model',
+        'name = args.model\nif not name:\n  name = "org/default"',
+    ],
+)
+def test_a_default_in_the_code_gives_way_too(find, choice):
+    source = PARSER + f'import sys\np.add_argument("--model")\nargs = p.parse_args()\n{choice}\n'
+    source += "AutoModel.from_pretrained(name)"
+    assert labels(find(source)) == ["org/default"]
+    assert labels(find(source, "--model", "org/a")) == ["org/a"]

@@ -171,6 +171,7 @@ def test_nltk_and_datasets(job, tmp_path):
 
 
 def test_wandb_goes_offline_and_leaves_a_note_for_sync(job, tmp_path):
+    (tmp_path / "settings").write_text("[default]\nbase_url = https://dropped.invalid\n")
     done = job(
         """
         import wandb
@@ -179,7 +180,7 @@ def test_wandb_goes_offline_and_leaves_a_note_for_sync(job, tmp_path):
             run.log({"loss": 1})
         """,
         stack("wandb"),
-        WANDB_BASE_URL="https://dropped.invalid",
+        WANDB_CONFIG_DIR=tmp_path,
         WANDB_ERROR_REPORTING="false",
         ALIGHT_RUN_FOLDER=tmp_path / "run",
     )

@@ -9,10 +9,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from alight.assets.asset import Asset
-from alight.assets.index import Code
+from alight.assets.asset import Asset, Certainty
+from alight.assets.index import UNKNOWN, Code
 from alight.assets.loaders import FILE_FORMATS, Loader, downloads_itself
-from alight.assets.values import MOST_VALUES, UNKNOWN, Evaluator, Values
+from alight.assets.values import MOST_VALUES, Evaluator, Values
 
 _PREPARE = (
     "Make the same call in the `prepare` command of alight.toml, which runs on the login node."
@@ -31,52 +31,44 @@ class Unresolved(Exception):
 
 
 def assets_of(call: Code, loader: Loader, evaluator: Evaluator, cwd: Path) -> list[Asset]:
-    """Each is `certain` if it is the only one that the arguments allow, or one of a list."""
-    given = call.argument(loader.position, *loader.keywords.split())
-    names = [
-        name
-        for each in evaluator.values(given)
-        for _, part in evaluator.entries(each)
-        for name in part
-    ]
+    """An asset is `certain` if it is the only one that the arguments allow."""
     options = {}
     for spelling in loader.options.split():
-        name, _, place = spelling.partition(":")
-        options[name] = _option(call, name, int(place) if place else None, evaluator)
+        key, _, place = spelling.partition(":")
+        values = _option(call, key, int(place) if place else None, evaluator)
+        options[key] = [value for value in values if value is not UNKNOWN]
     if options.get("pretrained") in ([None], [False]):
         return []
-    if not any(isinstance(name, str) for name in names):
-        if names == [None] and not loader.pattern.endswith("pipeline"):
-            return []
-        prefix = "" if loader.kind == "model" else f"{loader.kind}:"
-        raise Unresolved(
-            "its name is not known before the job runs",
-            f'Add assets = ["{prefix}NAME"] to alight.toml.',
-            f"unnamed-{loader.kind}",
-        )
-    choices = {name: [v for v in values if v is not UNKNOWN] for name, values in options.items()}
-    unknown = [name for name in _ESSENTIAL if choices.get(name) == []]
-    combinations = list(
-        islice(product(names, *(v or [None] for v in choices.values())), MOST_VALUES)
-    )
+    names = _names(call, loader, evaluator)
+    remote = [
+        name
+        for name in names
+        if isinstance(name, str)
+        and not (loader.kind == "dataset" and re.fullmatch(FILE_FORMATS, name))
+    ]
+    unknown = [key for key in _ESSENTIAL if options.get(key) == []]
+    if unknown and not all(os.path.exists(cwd / name) for name in remote):
+        raise Unresolved(f"its `{unknown[0]}` is not known before the job runs", _PREPARE)
+    choices = list(islice(product(*(each or [None] for each in options.values())), MOST_VALUES))
+    certainty: Certainty = "certain" if len(names) == len(choices) == 1 else "guess"
     found = []
-    for name, *values in combinations:
-        if not isinstance(name, str) or (
-            loader.kind == "dataset" and re.fullmatch(FILE_FORMATS, name)
-        ):
-            continue
-        if unknown and not os.path.exists(cwd / name):
-            raise Unresolved(f"its `{unknown[0]}` is not known before the job runs", _PREPARE)
-        chosen = {
-            key: value for key, value in zip(choices, values, strict=True) if value is not None
-        }
-        asset = _asset(call.dotted, loader, name, chosen, cwd)
-        found += (
-            [replace(asset, certainty="certain" if len(combinations) == 1 else "guess")]
-            if asset
-            else []
-        )
+    for name, values in islice(product(remote, choices), MOST_VALUES):
+        chosen = {key: v for key, v in zip(options, values, strict=True) if v is not None}
+        if asset := _asset(call.dotted, loader, name, chosen, cwd):
+            found.append(replace(asset, certainty=certainty))
     return found
+
+
+def _names(call: Code, loader: Loader, evaluator: Evaluator) -> Values:
+    given = evaluator.values(call.argument(loader.position, *loader.keywords.split()))
+    listed = (part for each in given for _, part in evaluator.entries(each))
+    names = [name for part in listed for name in part if name is not None]
+    has_own_default = call.dotted.endswith("pipeline")
+    if (names or has_own_default) and not any(isinstance(name, str) for name in names):
+        prefix = "" if loader.kind == "model" else f"{loader.kind}:"
+        fix = f'Add assets = ["{prefix}NAME"] to alight.toml.'
+        raise Unresolved("its name is not known before the job runs", fix, f"unnamed-{loader.kind}")
+    return names
 
 
 def check_other(call: Code, evaluator: Evaluator) -> None:

@@ -9,7 +9,7 @@ from alight.assets.asset import Asset
 from alight.assets.ledger import Ledger, Ready
 from alight.assets.libraries import Libraries
 from alight.assets.problem import Problem, too_large
-from alight.assets.weights import needs_weights
+from alight.assets.weights import format_of, needs_weights
 from alight.errors import AlightError, Finding
 from alight.terminal import confirm, say
 from alight.units import GIB, MIB, format_size
@@ -104,12 +104,20 @@ class Downloader:
             raise
 
     def _download(self, snapshot: hub.Snapshot) -> Ready:
-        if missing := snapshot.missing:
+        missing = snapshot.missing
+        if missing:
             size = sum(missing.values())
             self._agree(snapshot.asset, size)
             cache = snapshot.repository.parent
             say(f"Downloading {snapshot.asset.label} ({format_size(size)}) to {cache}")
-        return hub.download(snapshot, self._libraries.environ)
+        try:
+            return hub.download(snapshot, self._libraries.environ)
+        except Problem:
+            # A cache that a library filled itself lacks only what that library never reads.
+            present = {name: size for name, size in snapshot.sizes.items() if name not in missing}
+            if "config.json" not in present or any(map(format_of, missing)) or snapshot.asset.files:
+                raise
+            return hub.download(replace(snapshot, sizes=present), self._libraries.environ)
 
     def _verify(self) -> None:
         if not self._unproven:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import accumulate, islice
 from pathlib import Path
 
 import msgspec
@@ -15,15 +15,22 @@ from alight.assets.inputs import Inputs
 from alight.errors import Refusal
 from alight.project.code import Code, read_code
 from alight.project.layers import Project
+from alight.project.modules import Module
 from alight.project.settings import Settings
 from alight.store import digest, home, write_atomically
 
-# Code with none of these words downloads nothing that a search would notice.
-_SIGNS_IN_CODE: tuple[str, ...] = (
-    *("pretrained", "transformers", "datasets", "hub", "nltk", "vllm", "timm", "HuggingFace"),
-    *("download", "urllib", "http", "tiktoken", "torchvision", "evaluate.", "whisper", "clip."),
-    *("comet_ml", "clearml", "keras.", "lm_eval", "trl"),
+# A module that imports none of these, and has none of these words, downloads nothing we know of.
+_LIBRARIES = frozenset(
+    "transformers sentence_transformers datasets huggingface_hub nltk vllm timm trl lm_eval peft "  # noqa: SIM905
+    "sglang unsloth tiktoken evaluate whisper clip open_clip gensim stanza wget gdown requests "
+    "httpx tensorflow_datasets comet_ml clearml".split()
 )
+_SIGNS_IN_CODE = (
+    *("pretrained", "push_to_hub", "HuggingFaceEmb", "download", "torch.hub", "urlopen", "fetch_"),
+    *("urlretrieve", "weights=", "load_data", "get_file", '("http', "('http"),
+)
+# Modules with no sign only supply values. Past this much of them, nearest first, they are skipped.
+_MOST_CONTEXT = 300_000
 _SIGNS_IN_COMMAND = ("model", "pretrained", "dataset", "serve", ".yaml", ".yml", ".json", ".toml")
 _MOST_VARIANTS = 256
 
@@ -43,14 +50,9 @@ def find_assets(
 ) -> Assets:
     """`command` may hold `{KEY}`s, which the `points` of a sweep fill in."""
     declared = tuple(parse_asset(entry, project.root) for entry in settings.assets)
-    if code.modules and not code.shell:
-        texts, signs = [module.source for module in code.modules], _SIGNS_IN_CODE
-    else:
-        texts, signs = (
-            [*command, *map(str, points[:1]), code.shell or "", *(m.source for m in code.modules)],
-            _SIGNS_IN_COMMAND,
-        )
-    if not any(sign in text for text in texts for sign in signs):
+    is_opaque = code.shell is not None or not code.modules
+    text = " ".join((*command, *map(str, points[:1]), code.shell or "")) if is_opaque else ""
+    if not (any(map(_may_download, code.modules)) or any(s in text for s in _SIGNS_IN_COMMAND)):
         return Assets(declared)
     found = _search(_variants(command, points), code, settings)
     best: dict[str, Asset] = {}
@@ -85,6 +87,11 @@ def find_in_folder(project: Project, settings: Settings) -> Assets:
     )
 
 
+def _may_download(module: Module) -> bool:
+    imported = (statement.module.partition(".")[0] for statement in module.outline.imports)
+    return not _LIBRARIES.isdisjoint(imported) or any(s in module.source for s in _SIGNS_IN_CODE)
+
+
 def _is_local(asset: Asset, cwd: Path) -> bool:
     """A guess such as `out/best` may name a folder that the job has yet to write."""
     path = asset.name.partition("/")[0] if asset.certainty == "guess" else asset.name
@@ -104,7 +111,10 @@ def _search(variants: list[list[str]], code: Code, settings: Settings) -> Assets
     from alight.assets.index import Index
     from alight.assets.search import search
 
-    index, inputs = Index(code.modules), Inputs()
+    sizes = accumulate(len(module.source) for module in code.modules[1:])
+    nearness = zip(code.modules, (0, *sizes), strict=False)
+    index = Index([each for each, far in nearness if far < _MOST_CONTEXT or _may_download(each)])
+    inputs = Inputs()
     results = [search(index, code, words, settings.variables, inputs) for words in variants]
     assets = replace(
         results[0],

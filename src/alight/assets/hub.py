@@ -118,10 +118,9 @@ def download(snapshot: Snapshot, environ: Mapping[str, str]) -> Ready:
         # Offline, libraries find a branch by this file. It moves last: none may see half a model.
         pin = _pin(asset, snapshot.repository)
         if pin and not (pin.is_file() and pin.read_text() == snapshot.commit):
+            pin.parent.mkdir(parents=True, exist_ok=True)
             write_atomically(pin, snapshot.commit)
-            shared = snapshot.folder.stat().st_mode  # a group may share the cache
-            pin.parent.chmod(shared)
-            pin.chmod(shared & 0o666)
+            pin.chmod(snapshot.folder.stat().st_mode & 0o666)  # a group may share the cache
     paths = (str(snapshot.folder), *(str(snapshot.folder / name) for name in snapshot.sizes))
     pins = {str(pin): snapshot.commit} if pin else {}
     return Ready(asset.label, paths, sum(snapshot.sizes.values()), snapshot.commit, pins)

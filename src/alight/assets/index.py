@@ -8,7 +8,7 @@ from typing import NamedTuple
 from alight.project.modules import Module
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
-_BRANCHES = (ast.If, ast.IfExp, ast.BoolOp, ast.Match, ast.Try, ast.Lambda)
+UNKNOWN = ...
 
 
 class Scope:
@@ -60,6 +60,10 @@ class Code(NamedTuple):
         return [a.value for a in given if isinstance(a, ast.Constant) and isinstance(a.value, str)]
 
 
+# A test and the outcome that it must have; None for one that cannot be read.
+Conditions = tuple[tuple[Code, bool] | None, ...]
+
+
 class Option(NamedTuple):
     """One of argparse's, click's or absl's."""
 
@@ -68,64 +72,41 @@ class Option(NamedTuple):
 
 
 class Index:
-    def __init__(self, modules: tuple[Module, ...]) -> None:
+    def __init__(self, modules: list[Module]) -> None:
         self.modules: dict[str, list[Scope]] = defaultdict(list)
         self.definitions: dict[str, list[Scope]] = defaultdict(list)
         self.calls: dict[str, list[Code]] = defaultdict(list)
         """By the last part of the callee's name."""
-        self.attributes: dict[str, list[Code]] = defaultdict(list)
-        """What is assigned to `anything.NAME`."""
+        self.attributes: dict[str, list[tuple[str, Code]]] = defaultdict(list)
+        """What is assigned to `OWNER.NAME`, with the owner."""
         self.fields: dict[str, list[Scope]] = defaultdict(list)
         """The classes whose bodies declare a name."""
         self.options: dict[str, Option] = {}
         self.texts: list[Code] = []
         self.environ: list[tuple[str, Code]] = []
-        self._mentions: set[str] = set()
-        self._doubtful: set[ast.AST] = set()
-        self._entry = modules[0].path if modules else None
+        self.mentions: set[str] = set()
+        self.conditions: dict[ast.AST, Conditions] = {}
+        self.entry = modules[0].path if modules else None
         for module in modules:
             path = module.path
             scope = Scope(path, module.tree, None)
             self.modules[path.parent.name if path.stem == "__init__" else path.stem].append(scope)
-            waiting: list[tuple[ast.AST, Scope, bool]] = [
-                (module.tree, scope, not module.is_certain)
-            ]
+            waiting: list[tuple[ast.AST, Scope, Conditions]]
+            waiting = [(module.tree, scope, () if module.is_certain else (None,))]
             while waiting:
-                node, scope, is_doubtful = waiting.pop()
-                if is_doubtful and isinstance(node, ast.Call):
-                    self._doubtful.add(node)
+                node, scope, conditions = waiting.pop()
+                if conditions:
+                    self.conditions[node] = conditions
                 scope = self._note(node, scope)
-                is_doubtful |= isinstance(node, _BRANCHES) and not self._is_main(node, scope)
-                waiting += [(each, scope, is_doubtful) for each in ast.iter_child_nodes(node)][::-1]
-
-    def surely_runs(self, call: Code) -> bool:
-        """Whether calls outside any `if` or `try` lead to this one. Functions go by name alone."""
-        waiting, seen = [call], set()
-        while waiting:
-            if (call := waiting.pop()).node in self._doubtful or call.scope in seen:
-                continue
-            seen.add(scope := call.scope)
-            if not scope.parent:
-                return True
-            name = scope.parent.name if scope.name == "__init__" else scope.name
-            waiting += self.calls.get(name, ())
-            # A framework calls it, as in @click.command() or fire.Fire(main).
-            is_handed_over = name in self._mentions or getattr(scope.node, "decorator_list", ())
-            if scope.path == self._entry and name not in self.calls and is_handed_over:
-                return True
-        return False
-
-    def _is_main(self, node: ast.AST, scope: Scope) -> bool:
-        match node:
-            case ast.If(test=ast.Compare(left=ast.Name(id="__name__"))):
-                return scope.path == self._entry
-        return False
+                waiting += [
+                    (each, scope, conditions + more) for each, more in _children(node, scope)
+                ][::-1]
 
     def _note(self, node: ast.AST, scope: Scope) -> Scope:
         """Returns the scope of the node's children."""
         match node:
             case ast.Name(id=name):
-                self._mentions.add(name)
+                self.mentions.add(name)
             case ast.Constant(value=str()):
                 self.texts.append(Code(node, scope))
             case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name)):
@@ -136,6 +117,8 @@ class Index:
             case ast.Assign(targets=targets, value=value):
                 for target in targets:
                     self._assign(target, Code(value, scope))
+            case ast.AugAssign(target=target) | ast.withitem(optional_vars=ast.expr() as target):
+                self._assign(target, Code(ast.Starred(target), scope))  # a value never followed
             case ast.AnnAssign() | ast.NamedExpr():
                 if isinstance(scope.node, ast.ClassDef) and isinstance(node.target, ast.Name):
                     self.fields[node.target.id].append(scope)
@@ -169,16 +152,22 @@ class Index:
                     and value.scope not in self.fields[name]
                 ):
                     self.fields[name].append(value.scope)
-            case ast.Attribute(attr=name), _:
-                self.attributes[name].append(value)
+            case ast.Attribute(value=owner, attr=name), _:
+                self.attributes[name].append((value.at(owner).dotted, value))
             case ast.Tuple(elts=targets), ast.Tuple(elts=values):
                 for each, part in zip(targets, values, strict=False):
                     self._assign(each, value.at(part))
+            case ast.Tuple(elts=targets), _:
+                for each in targets:
+                    self._assign(each, value.at(ast.Starred(value.node)))
             case ast.Subscript(value=owner, slice=ast.Constant(value=str(name))), _:
                 if value.at(owner).dotted == "os.environ":
                     self.environ.append((name, value))
 
     def _note_call(self, name: str, call: Code) -> None:
+        if name == "set_defaults":
+            for keyword in getattr(call.node, "keywords", ()):
+                self.attributes[keyword.arg].append(("", call.at(keyword.value)))
         if not (flags := call.texts):
             return
         if name in ("add_argument", "add_option", "option", "argument"):
@@ -192,3 +181,15 @@ class Index:
             self.options[flags[0]] = Option(flags[:1], call)
         elif call.dotted == "os.environ.setdefault" and (value := call.argument(1)):
             self.environ.append((flags[0], value))
+
+
+def _children(node: ast.AST, scope: Scope) -> list[tuple[ast.AST, Conditions]]:
+    """Each with what must hold for it to run."""
+    if not isinstance(node, ast.If | ast.IfExp):
+        is_unsure = isinstance(node, ast.BoolOp | ast.Match | ast.Try | ast.Lambda)
+        return [(each, (None,) * is_unsure) for each in ast.iter_child_nodes(node)]
+    children: list[tuple[ast.AST, Conditions]] = [(node.test, ())]
+    for part, holds in ((node.body, True), (node.orelse, False)):
+        condition = (Code(node.test, scope), holds)
+        children += [(each, (condition,)) for each in (part if isinstance(part, list) else [part])]
+    return children

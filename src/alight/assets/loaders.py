@@ -29,7 +29,7 @@ LOADERS = (
     Loader(r"(?!torch\.).*\.from_pretrained", "model", 0, _ID, f"{_WEIGHTS} from_tf from_flax"),
     Loader(r"transformers\.(\w+\.)?pipeline", "model", 1, "model", "revision trust_remote_code"),
     Loader(
-        r"sentence_transformers\.(\w+\.)*(SentenceTransformer|CrossEncoder|SparseEncoder)",
+        r"sentence_transformers\.(\w+\.)*(SentenceTransformer|(Cross|Sparse|MultiVector)Encoder)",
         "model",
         0,
         _ID,

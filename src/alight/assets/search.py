@@ -9,6 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from alight.assets.asset import Asset, Assets, is_repository
+from alight.assets.branches import will_run
 from alight.assets.calls import Unresolved, assets_of, check_other
 from alight.assets.given import CONFIG_ENDINGS, Given, Key, key_of
 from alight.assets.index import Index
@@ -38,19 +39,21 @@ def search(
     unresolved: list[Finding] = []
     calls = (call for alike in index.calls.values() for call in alike)
     for call in sorted(calls, key=lambda call: (call.scope.path, call.node.lineno)):
-        file, line = code.name(call.scope.path), call.node.lineno
-        loader = loader_for(call.dotted)
         try:
-            if not loader:
+            if not (loader := loader_for(call.dotted)):
                 check_other(call, evaluator)
                 continue
+            if (runs := will_run(call, index, evaluator.values)) is False:
+                continue
+            file, line = code.name(call.scope.path), call.node.lineno
             for asset in assets_of(call, loader, evaluator, code.project.cwd):
                 has_token = own_token or bool(call.argument(None, "token", "use_auth_token"))
                 located = replace(asset, file=file, line=line, own_token=has_token)
-                items.append(
-                    located if index.surely_runs(call) else replace(located, certainty="guess")
-                )
+                items.append(located if runs else replace(located, certainty="guess"))
         except Unresolved as obstacle:
+            if will_run(call, index, evaluator.values) is False:
+                continue
+            file, line = code.name(call.scope.path), call.node.lineno
             name = ".".join(call.dotted.lstrip("?.").split(".")[-2:])
             message = f"{name} may need the internet, and {obstacle.reason}."
             unresolved.append(Finding(obstacle.rule, "warning", message, obstacle.fix, file, line))

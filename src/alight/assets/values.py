@@ -6,15 +6,15 @@ from collections.abc import Callable, Iterable
 from itertools import islice, product
 from typing import Any
 
+from alight.assets.branches import holds
 from alight.assets.given import Given, Key, key_of
-from alight.assets.index import Code, Function, Index, Option, Scope
+from alight.assets.index import UNKNOWN, Code, Function, Index, Option, Scope
 from alight.assets.sources import arguments_for, default_of
 
 # A list or a dict stands as its Code, and is looked into on demand.
 Values = list[Any]
-UNKNOWN = ...
 MOST_VALUES = 64
-_DEEPEST = 60
+_DEEPEST = 40
 _LONGEST = 4096
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
@@ -36,6 +36,7 @@ class Evaluator:
     def __init__(self, index: Index, given: Given) -> None:
         self._index, self._given = index, given
         self._known: dict[ast.expr, Values] = {}
+        self._possible: dict[ast.expr, bool] = {}
         self._depth = 0
 
     def values(self, code: Code | None) -> Values:
@@ -67,6 +68,12 @@ class Evaluator:
         call, given = option.call, self._given
         if not option.flags:
             return list(given.operands) or self.values(call.argument(None, "default"))
+        if self.values(call.argument(None, "action")) not in ([None], ["store_true"]):
+            return [
+                UNKNOWN,
+                *given.look_up(key_of(name)),
+                *self.values(call.argument(None, "default")),
+            ]
         keys = [key_of(flag) for flag in option.flags]
         taken = {key_of(flag) for each in self._index.options.values() for flag in each.flags}
         short = [
@@ -79,7 +86,14 @@ class Evaluator:
         return given.look_up(key_of(name)) + self.values(call.argument(position, "default"))
 
     def _all(self, codes: Iterable[Code]) -> Values:
-        return [value for code in codes for value in self.values(code)]
+        return [value for code in codes if self._may_run(code) for value in self.values(code)]
+
+    def _may_run(self, code: Code) -> bool:
+        """In `if name is None: name = DEFAULT`, the assignment has no say in its own test."""
+        if code.node not in self._possible:
+            self._possible[code.node] = False
+            self._possible[code.node] = holds(code, self._index, self.values) is not False
+        return self._possible[code.node]
 
     def _evaluate(self, code: Code) -> Values:
         match code.node:
@@ -137,6 +151,8 @@ class Evaluator:
             scope = scope.parent
         if name == "__file__":
             return [str(start.path)]
+        if name == "__name__":
+            return ["__main__"] if start.path == self._index.entry else [UNKNOWN]
         return self._imported(
             start.imports.get(name) or f"{start.imports.get('*', '')[:-1]}{name}"
         ) or [UNKNOWN]
@@ -200,13 +216,14 @@ class Evaluator:
             return found
         assigned = index.attributes.get(name, [])
         if owner.dotted == "self":
-            own = [each for each in assigned if each.scope.parent is code.scope.parent]
+            own = [each for _, each in assigned if each.scope.parent is code.scope.parent]
             if found := self._all(own):
                 return found
         elif name in index.options:
-            return self.option(name, index.options[name])
+            changed = self._all(each for holder, each in assigned if holder in ("", owner.dotted))
+            return self.option(name, index.options[name]) + changed
         given = self._given.look_up(_key(code))
-        found = [] if given else self._all(assigned)
+        found = [] if given else self._all(each for _, each in assigned)
         for holder in index.fields.get(name, ()):
             passed = arguments_for(name, holder, index) or []
             found += self._all(filter(None, passed))
@@ -234,6 +251,8 @@ class Evaluator:
         last = name.rpartition(".")[2]
         if name in _FUNCTIONS:
             return self._apply(_FUNCTIONS[name], arguments)
+        if name == "len" and [each.dotted for each in arguments] == ["sys.argv"]:
+            return [len(self._given.words) + 1]
         if name == "os.getenv" and arguments:
             environ = code.at(ast.Attribute(ast.Name("os"), "environ"))
             return self._item(code, environ, self.values(arguments[0])) or self.values(

@@ -40,14 +40,14 @@ def needed_files(asset: Asset, files: Iterable[str]) -> list[str]:
         if not name.lower().endswith(_CLUTTER)
         and (not re.match(_EXPORTS, name.removeprefix(subfolder)) or name.startswith(f"{wanted}/"))
     ]
-    small = [name for name in kept if not _format_of(name)]
+    small = [name for name in kept if not format_of(name)]
     if options.get("gguf_file"):
         return [name for name in files if name in small or name == options["gguf_file"]]
     if not needs_weights(asset):
         return small
     folders = defaultdict(list)
-    for name in kept if any(map(_format_of, kept)) else files:
-        if _format_of(name):
+    for name in kept if any(map(format_of, kept)) else files:
+        if format_of(name):
             folders[dirname(name)].append(name)
     if "model_index.json" in files or subfolder or wanted in folders:
         folders.pop("", None)  # single-file copies of what the folders hold
@@ -61,12 +61,12 @@ def needs_weights(asset: Asset) -> bool:
 
 def _one_copy(names: list[str], wanted: str | None, variant: str | None) -> list[str]:
     """The files that make up one set of weights, among those of one folder."""
-    present = {_format_of(name) for name in names}
+    present = {format_of(name) for name in names}
     for usual in (True, False):
         for kind in (wanted, *_FORMATS):
             if kind not in present:
                 continue
-            alike = [name for name in names if _format_of(name) == kind]
+            alike = [name for name in names if format_of(name) == kind]
             if not usual:  # GGUF files are alternatives, and which one is wanted is unknown
                 return [] if kind == "gguf" and len(alike) > 1 else alike
             for infix in ([rf"\.{re.escape(variant)}"] if variant else []) + [""]:
@@ -88,7 +88,7 @@ def _format_asked_for(asset: Asset) -> str | None:
     return next((kind for kind, sign in signs.items() if sign), None)
 
 
-def _format_of(name: str) -> str | None:
+def format_of(name: str) -> str | None:
     return next((kind for kind, endings in _FORMATS.items() if name.endswith(endings)), None)
 
 

@@ -21,7 +21,7 @@ from alight.terminal import one_line, say
 @click.option("--ranks-per-node", metavar="N", help="Ranks on each node.")
 @json_option
 @click.pass_context
-def command(ctx: click.Context, job: bool, as_json: bool, **flags: Any) -> None:
+def command(ctx: click.Context, /, job: bool, as_json: bool, **flags: Any) -> None:
     """Check that this cluster, account and project are ready for jobs."""
     checks: list[Check] = []
     trial: Trial | None = None

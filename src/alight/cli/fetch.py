@@ -12,7 +12,7 @@ from alight.assets.asset import Assets, parse_asset
 from alight.assets.find import find_assets, find_in_folder
 from alight.assets.provide import provide
 from alight.cli.common import emit, json_option, yes_option
-from alight.cli.env import _choose, _target_options
+from alight.cli.env import choose_target, target_options
 from alight.envs import provide as environments
 from alight.project.code import read_code
 from alight.terminal import one_line, say, say_findings
@@ -34,12 +34,12 @@ class _Command(click.Command):
 @click.command(cls=_Command)
 @click.argument("words", metavar="[ASSET... | SCRIPT [ARGS]...]", nargs=-1, type=click.UNPROCESSED)
 @click.option("--update", is_flag=True, help="Move models to their newest revision.")
-@_target_options
+@target_options
 @yes_option
 @json_option
 @click.pass_context
 def command(
-    ctx: click.Context, words: tuple[str, ...], update: bool, as_json: bool, **flags: Any
+    ctx: click.Context, /, words: tuple[str, ...], update: bool, as_json: bool, **flags: Any
 ) -> None:
     """Download models and data for nodes without internet access.
 
@@ -57,7 +57,7 @@ def command(
     else:
         assets = find_in_folder(project, settings)
 
-    spec = _choose(flags, script).spec
+    spec = choose_target(flags, script).spec
     inside = None
     # A model that is only named is not worth building an environment for: `run` will verify it.
     is_needed = settings.prepare or any(asset.loader for asset in assets.items)
