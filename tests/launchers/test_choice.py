@@ -198,6 +198,11 @@ def test_only_inferred_groups_are_watched(plan):
         assert "ALIGHT_GROUP" not in variables(unwatched)
 
 
+def test_torchrun_behind_a_wrapper_gets_the_jobs_shape_as_its_defaults(plan):
+    planned = plan(DDP, "uv run torchrun train.py", nodes=2)
+    assert (planned.name, variables(planned)["PET_NNODES"]) == ("per-node", "2")
+
+
 def test_a_lone_framework_process_runs_as_under_plain_python(plan):
     planned = plan(LIGHTNING.format("devices=2"), gpus=0)
     assert (planned.ranks, variables(planned)) == (False, {"SLURM_JOB_NAME": "interactive"})

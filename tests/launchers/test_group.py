@@ -22,8 +22,9 @@ def step():
 @pytest.mark.parametrize(
     ("watch", "task", "script", "outcome"),
     [
-        ("trainer", 1, "step()", "stopped at once"),
-        ("trainer", 0, "step()", "left alone"),
+        ("trainer", 1, "__name__ = 'lightning.loop'; step()", "stopped at once"),
+        ("trainer", 1, "step()", "left alone"),
+        ("optimizer", 0, "step()", "left alone"),
         ("optimizer", 1, "join(1); step()", "failed at the end"),
         ("optimizer", 1, "step(); join(2); dist.destroy_process_group(); step()", "left alone"),
     ],

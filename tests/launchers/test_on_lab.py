@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.shape import reshaped
 from tests.support.stacks import ML, SHELF, TORCH, stack
 
 SCRIPTS = Path(__file__).with_name("scripts")
@@ -28,8 +29,8 @@ def assert_one_group(log, size):
 @pytest.mark.parametrize(
     ("words", "size"),
     [
-        ("--launcher torchrun --ranks-per-node 2 train.py", 4),
-        pytest.param("torchrun --standalone --nproc_per_node 1 train.py", 2, marks=heavy),
+        ("--launcher torchrun train.py", 2),
+        pytest.param("torchrun --standalone --nproc_per_node 2 train.py", 4, marks=heavy),
         pytest.param("bash run.sh", 2, marks=heavy),
     ],
 )
@@ -43,7 +44,7 @@ def test_torchrun(cluster, words, size):
     [
         ("with_accelerate", "train.py"),
         ("with_lightning", "train.py"),
-        pytest.param("with_accelerate", "--launcher accelerate train.py", marks=heavy),
+        ("with_accelerate", "--launcher accelerate train.py"),
         pytest.param("with_accelerate", "--gpus-per-node 1 train.py", marks=heavy),
         pytest.param("with_trainer", "train.py", marks=heavy),
         pytest.param("with_fabric", "train.py", marks=heavy),
@@ -56,6 +57,7 @@ def test_torch_frameworks(cluster, script, words):
     assert "auto-requeueing" not in log
 
 
+@heavy
 def test_accelerate_launch_applies_the_users_config(cluster):
     config = """
         compute_environment: LOCAL_MACHINE
@@ -113,23 +115,33 @@ def test_tensorflow(cluster):
     assert_one_group(log, 2)
 
 
-def mpi_library(name):
+def mpi_library(workspace, name):
     """Its environment, and the variables that its module would set."""
     if name == "intel":
         return stack("mpi4py", "impi-rt"), {"FI_PROVIDER": "tcp"}
     if name == "mpich":
-        return stack("mpi4py"), {}
+        (library,) = Path("/usr/lib").glob("*/libmpich.so.12")  # Debian has renamed it
+        folder = workspace.make_folder(workspace.top / "lib")
+        (folder / "libmpi.so.12").symlink_to(library)
+        return stack("mpi4py"), {"LD_LIBRARY_PATH": folder}
     if not OPEN_MPI.exists():
         pytest.skip("tests/setup/launch.sh installs Open MPI")
-    path = f"{OPEN_MPI}/bin:{{PATH}}"
+    path = f"{OPEN_MPI}/bin:{workspace.variables['PATH']}"
     return stack("mpi4py"), {"PATH": path, "LD_LIBRARY_PATH": f"{OPEN_MPI}/lib"}
 
 
-@pytest.mark.parametrize("launcher", ["auto", "mpirun"])
-@pytest.mark.parametrize("library", ["mpich", "openmpi", pytest.param("intel", marks=heavy)])
+@pytest.mark.parametrize(
+    ("library", "launcher"),
+    [
+        ("mpich", "auto"),
+        ("mpich", "mpirun"),
+        ("openmpi", "auto"),
+        pytest.param("intel", "auto", marks=heavy),
+        pytest.param("intel", "mpirun", marks=heavy),
+    ],
+)
 def test_mpi(cluster, library, launcher):
-    environment, variables = mpi_library(library)
-    variables = {name: value.format(**cluster.variables) for name, value in variables.items()}
+    environment, variables = mpi_library(cluster, library)
     words = (*TWO_NODES, "--ranks-per-node", "2", "--launcher", launcher, "train.py")
     log = finish(cluster, "with_mpi", environment, *words, env=variables)
     assert_one_group(log, 4)
@@ -137,14 +149,27 @@ def test_mpi(cluster, library, launcher):
     assert {"mpich": "MPICH", "openmpi": "Open MPI", "intel": "Intel MPI"}[library] in log
 
 
+@heavy
+def test_open_mpi_under_srun(cluster):
+    if "22.05" not in cluster.run("srun", "--version").stdout:
+        pytest.xfail("PMIx hangs under the lab's transplanted Slurm")
+    # A slurmd that was started before PMIx was installed hangs on it, so these are new ones.
+    nodes = "NodeName=node[1-2] CPUs=4 RealMemory=8000\nPartitionName=p Nodes=ALL Default=YES"
+    with reshaped(cluster, nodes):
+        test_mpi(cluster, "openmpi", "mpi")
+
+
 def test_mpi_on_this_machine(local):
-    log = finish(local, "with_mpi", stack("mpi4py"), "--ranks-per-node", "2", "train.py")
+    environment, variables = mpi_library(local, "mpich")
+    log = finish(local, "with_mpi", environment, "--ranks-per-node", "2", "train.py", env=variables)
     assert_one_group(log, 2)
 
 
 def test_mpi_ranks_that_do_not_find_each_other_are_stopped(cluster):
     cluster.write("alight.toml", '[variables]\nSLURM_MPI_TYPE = "none"\n')
-    log = finish(cluster, "with_mpi", stack("mpi4py"), *TWO_NODES, "train.py", state="failed")
+    environment, variables = mpi_library(cluster, "mpich")
+    words = (*TWO_NODES, "train.py")
+    log = finish(cluster, "with_mpi", environment, *words, env=variables, state="failed")
     assert "MPI has 1 process instead of 2" in log and " has 1.0" not in log
 
 

@@ -34,21 +34,21 @@ class Frozen:
     def __init__(self, top, python=sys.executable):
         self.top, self.python, self.root = top, python, top / "project"
         self.root.mkdir()
-        (top / "node.zip").write_bytes(node_archive())
 
     def write(self, files):
         write_files(self.root, files)
 
-    def submit(self, *command, run="run"):
+    def submit(self, *command, run="run", **settings):
         (self.top / run).mkdir()
+        (self.top / run / "node.zip").write_bytes(node_archive())
         target = self.top / run / "code.zip"
-        return write_snapshot(Project(self.root, self.root), command, Settings(), target)
+        return write_snapshot(Project(self.root, self.root), command, Settings(**settings), target)
 
     def run(self, *words, run="run", status=0, cwd=None):
         """With `run=None`, as plain Python would."""
         env = {"PATH": f"{Path(self.python).parent}:/usr/bin:/bin", "LANG": "C.UTF-8"}
         if run:
-            env |= {"PYTHONPATH": self.top / "node.zip", "ALIGHT_RUN_FOLDER": self.top / run}
+            env |= {"PYTHONPATH": self.top / run / "node.zip", "ALIGHT_RUN_FOLDER": self.top / run}
         done = subprocess.run(
             [self.python, *words], cwd=cwd or self.root, env=env, capture_output=True, text=True
         )

@@ -102,7 +102,8 @@ def test_a_missing_script_is_refused(read, command, words):
 
 
 @pytest.mark.parametrize(
-    "broken", ["def f(:", "print 'a'", "x = f'{a'", "x = f'{a b}'", "  x = 1", "x = “a”", "x = '"]
+    "broken",
+    ["def f(:", "print 'a'", "return", "x = f'{a'", "x = f'{a b}'", "  x = 1", "x = “a”", "x = '"],
 )
 def test_a_syntax_error_is_refused_where_it_must_run(read, broken):
     files = {"train.py": "import bad", "bad.py": f"type X = int\n{broken}\n"}

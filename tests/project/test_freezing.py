@@ -239,6 +239,37 @@ def test_results_of_other_runs_are_read_live(once):
     assert once.output("train.py", *results, "config.yaml") == ["new"] * len(results) + ["old"]
 
 
+def test_a_job_reads_the_config_that_the_job_it_waited_for_wrote(once):
+    once.write({"train.py": "print(open('conf/a.yaml').read())", "conf/a.yaml": "old"})
+    once.submit("train.py", run="earlier")
+    once.submit("train.py", dependency="afterok:1")
+    once.run("-c", "open('conf/a.yaml', 'w').write('tuned')", run="earlier")
+    assert once.output("train.py") == ["tuned"]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["env", "PYTHONPATH=lib", "python", "train.py"],
+        ["sh", "-c", "PYTHONPATH=lib python train.py"],
+        ["bash", "run.sh"],
+        ["python", "parent.py"],
+    ],
+)
+def test_overwriting_pythonpath_does_not_thaw_the_code(once, monkeypatch, command):
+    parent = "import os, subprocess; os.environ['PYTHONPATH'] = 'lib'"
+    once.write({"parent.py": f"{parent}; subprocess.run(['python', 'train.py'])"})
+    once.write({"run.sh": 'export PYTHONPATH="$(pwd)/lib"\npython train.py'})
+    once.write({"train.py": "import model", "lib/model.py": "print('old')"})
+    once.submit(*command)
+    once.write({"lib/model.py": "print('new')"})
+    monkeypatch.chdir(once.root)
+    frozen = freeze.frozen_command(str(once.top / "run"), command)
+    assert once.output("-c", "import os, sys; os.execvp(sys.argv[1], sys.argv[1:])", *frozen) == [
+        "old"
+    ]
+
+
 def test_an_edit_after_an_earlier_jobs_write_is_not_taken_for_its(once):
     once.write({"train.py": "print(open('a.json').read())", "a.json": "first"})
     once.submit("train.py", run="earlier")

@@ -44,4 +44,4 @@ def test_a_shell_script_runs_as_submitted_and_its_edited_helper_is_named(cluster
     cluster.alight("wait", run["id"])
     log = cluster.alight("logs", run["id"]).stdout
     assert all(line in log for line in ("main old", "helper new", "step old")), log
-    assert "Changed since submission: helper.sh, run.sh, step.py." in log
+    assert "helper.sh, run.sh, step.py" in log

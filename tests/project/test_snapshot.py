@@ -8,8 +8,6 @@ import pytest
 from alight.errors import Refusal
 from alight.node import freeze
 from alight.project import freezable, snapshot
-from alight.project.layers import Project
-from alight.project.settings import Settings
 from tests.project.frozen import Frozen
 
 
@@ -72,20 +70,32 @@ def test_data_folders_are_abandoned_but_code_beside_them_is_not(project, monkeyp
     assert len(listed) < 12
 
 
+def test_a_large_ignored_folder_of_code_gives_only_what_is_imported(project, monkeypatch):
+    monkeypatch.setattr(freezable, "MOST_BEFORE_IGNORING", 5)
+    project.write({f"vendor/m{number}.py": "" for number in range(9)})
+    project.write({"train.py": "import vendor.m3", ".gitignore": "vendor"})
+    project.submit("train.py")
+    assert members(project) == {"train.py", "vendor/m3.py"}
+
+
+def test_a_file_among_results_is_frozen_if_it_is_given_as_the_config(project):
+    project.write(dict.fromkeys(("train.py", "runs/a.yaml", "runs/b.yaml", "best_params.json"), ""))
+    project.submit("train.py", "--config", "runs/a.yaml", "--resume", "runs/b.yaml")
+    assert members(project) == {"train.py", "runs/a.yaml"}
+
+
 @pytest.mark.parametrize("limit", [(freezable, "MOST_FILES"), (snapshot, "LARGEST_ARCHIVE")])
 def test_too_much_is_refused_and_leaves_nothing(project, monkeypatch, limit):
     monkeypatch.setattr(*limit, 2)
     project.write({f"{name}.py": "" for name in "abc"})
     with pytest.raises(Refusal, match="--no-freeze"):
         project.submit("a.py")
-    assert not list((project.top / "run").iterdir())
+    assert not list((project.top / "run").glob("code.*"))
 
 
 def test_no_freeze_writes_nothing_and_the_job_reads_live(project):
     project.write({"train.py": "print('old')"})
-    (project.top / "run").mkdir()
-    here, target = Project(project.root, project.root), project.top / "run/code.zip"
-    snapshot.write_snapshot(here, ("train.py",), Settings(freeze=False), target)
+    project.submit("train.py", freeze=False)
     project.write({"train.py": "print('new')"})
     assert project.output("train.py") == ["new"]
     assert freeze.changed(project.top / "run") == []

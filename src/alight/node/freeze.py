@@ -15,7 +15,6 @@ import os
 import posix
 import sys
 
-from . import tell
 from .imports import after_import
 
 TYPE_CHECKING = False
@@ -23,7 +22,6 @@ if TYPE_CHECKING:
     from typing import Any
 
 INDEX_FORMAT = b"alight-code-1:"
-_MOST_NAMED = 50
 _WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 
 real_open, real_stat, real_listdir = io.open, os.stat, os.listdir
@@ -102,14 +100,17 @@ class Snapshot:
         name = path[len(self.root) + 1 :] if path.startswith(f"{self.root}/") else path
         return name if name.isprintable() else ascii(name)
 
+    def content(self, entry: Any) -> bytes:
+        with real_open(self.file, "rb") as archive:
+            archive.seek(entry[0])
+            return archive.read(entry[1])
+
     def submitted(self, path: str) -> bytes | None:
         """A frozen file's content, if that on disk is no longer the same."""
         entry = self.entry(path)
         if entry is None or entry[0] < 0:
             return None
-        with real_open(self.file, "rb") as archive:
-            archive.seek(entry[0])
-            content = archive.read(entry[1])
+        content = self.content(entry)
         try:
             with real_open(path, "rb") as live:
                 return None if live.read(entry[1] + 1) == content else content
@@ -294,11 +295,15 @@ def _serve_imports(snapshot: Snapshot) -> None:
 
 
 def _watch_commands(snapshot: Snapshot, popen: Any) -> None:
-    usual = popen.__init__
+    usual, hook = popen.__init__, f"{snapshot.run_folder}/node.zip"
 
     def __init__(self: Any, args: Any, *more: Any, **options: Any) -> None:
         if any(ending in repr(args) for ending in snapshot.endings):
             _writes().before_command(snapshot, args, options.get("cwd"))
+        env = options.get("env") or os.environ
+        if len(more) < 10 and "ALIGHT_RUN_FOLDER" in env and hook not in str(env.get("PYTHONPATH")):
+            path = ":".join(filter(None, (hook, os.fspath(env.get("PYTHONPATH", "")))))
+            options["env"] = {**env, "PYTHONPATH": path}  # the script had overwritten it
         usual(self, args, *more, **options)
 
     __init__.__wrapped__ = usual  # type: ignore[attr-defined]
@@ -313,23 +318,19 @@ def changed(run_folder: str) -> list[str]:
     for folder in list(snapshot.index["folders"]):
         for name, entry in snapshot.names_in(folder).items():
             path = os.path.join(folder, name)
-            if entry is None or (os.path.exists(path) and stamp(real_stat(path)) == entry[2]):
-                continue
+            with IgnoringOSError():
+                if entry is None or stamp(real_stat(path)) == entry[2]:
+                    continue
             differs = entry[0] < 0 or snapshot.submitted(path) is not None
             if differs and not _writes().is_written(snapshot, path):
                 found.append(snapshot.shown(path))
     return sorted(found)
 
 
-def report(run_folder: str) -> None:
-    if names := changed(run_folder):
-        more = f" and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
-        tell(f"Changed since submission: {', '.join(names[:_MOST_NAMED])}{more}.")
-        tell("Python reads frozen files as they were submitted; other programs see the changes.")
-
-
 def frozen_command(run_folder: str, command: list[str]) -> list[str]:
     """`command`, or if it runs a shell script that was edited, one that runs the submitted text."""
     if command[0] == "python" or not os.path.exists(f"{run_folder}/code.zip"):
         return command
-    return _reads().frozen_command(Snapshot(run_folder), command)  # type: ignore[no-any-return]
+    from . import freeze_shell
+
+    return freeze_shell.frozen_command(Snapshot(run_folder), command)

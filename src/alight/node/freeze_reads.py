@@ -14,7 +14,6 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_LONGEST_ARGUMENT = 2**17 - 1
 _announced: set[str] = set()
 
 
@@ -152,22 +151,3 @@ def take_over_main() -> None:
 
     sys.path_importer_cache[path] = run_main  # type: ignore[assignment]
     runpy._run_module_as_main = run_main  # type: ignore[attr-defined]
-
-
-def frozen_command(snapshot: Snapshot, command: list[str]) -> list[str]:
-    if command[:2] == ["bash", "-c"] and command[3:4] == ["alight"] and command[4:]:
-        return command[:4] + frozen_command(snapshot, command[4:])
-    shells = ("bash", "sh", "zsh", "dash")
-    has_shell = os.path.basename(command[0]) in shells
-    operands = (i for i, word in enumerate(command) if i and snapshot.locate(word))
-    index = next(operands, 0) if has_shell and "-c" not in command else 0
-    content = snapshot.serve(snapshot.locate(command[index]))
-    if content is None or len(content) > _LONGEST_ARGUMENT:
-        return command
-    text = os.fsdecode(content)
-    shebang = text.partition("\n")[0][2:].split() if text.startswith("#!") else []
-    if not index and not any(os.path.basename(word) in shells for word in shebang):
-        return command
-    for spelling in ("${BASH_SOURCE[0]}", "${BASH_SOURCE}", "$BASH_SOURCE"):  # unset under -c
-        text = text.replace(spelling, "${0}")
-    return [*(command[:index] or shebang), "-c", text, *command[index:]]

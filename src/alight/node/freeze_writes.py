@@ -1,24 +1,22 @@
 """Remember which frozen files a job has written, so that every process reads them live.
 
 A mark is an empty file, made before the write. Those in the run folder count for this run's ranks,
-nodes and attempts. Those that all runs share count for files that may be results.
+nodes and attempts. A file that may be a result also has a mark that all runs share, made at
+submission: its time is that of the last write by any job.
 """
 
 from __future__ import annotations
 
 import os
 
-from .freeze import IgnoringOSError, Snapshot, real_listdir, real_open, real_stat
+from .freeze import IgnoringOSError, Snapshot, real_listdir, real_open
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-# A job that rewrites more files than this is converting a data set.
-_MOST_SHARED = 200
 _PRIME = 10**30 + 57
 _noted: set[str] = set()
-_shared: set[str] = set()
 
 _WORD = r"""[^\s"'<>;|&()=]+"""
 _WRITERS = (
@@ -29,14 +27,8 @@ _WRITERS = (
 )
 
 
-def _mark(path: str) -> str:
+def mark(path: str) -> str:
     return format(int.from_bytes(os.fsencode(path), "big") % _PRIME, "x")
-
-
-def _touch(folder: str, path: str) -> None:
-    os.makedirs(folder, 0o700, exist_ok=True)
-    with real_open(f"{folder}/{_mark(path)}", "wb"):
-        pass
 
 
 def _marks(folder: str) -> set[str]:
@@ -48,15 +40,13 @@ def _marks(folder: str) -> set[str]:
 
 
 def note(snapshot: Snapshot, path: str) -> None:
-    if path not in _noted and (snapshot.entry(path) or snapshot.names_in(path)):
-        _touch(f"{snapshot.run_folder}/written", path)
-        _noted.add(path)
-    may_be_frozen_elsewhere = path.startswith(f"{snapshot.root}/") and not path.endswith(".py")
-    if may_be_frozen_elsewhere and (path in _shared or len(_shared) < _MOST_SHARED):
-        with IgnoringOSError():
-            real_stat(path)
-            _touch(snapshot.index["shared_marks"], path)
-            _shared.add(path)
+    with IgnoringOSError():
+        os.utime(f"{snapshot.index['shared_marks']}/{mark(path)}")
+    if mark(path) not in _noted and (snapshot.entry(path) or snapshot.names_in(path)):
+        _noted.add(mark(path))
+        with IgnoringOSError():  # a full home folder must not stop the job's own write
+            os.makedirs(f"{snapshot.run_folder}/written", exist_ok=True)
+            real_open(f"{snapshot.run_folder}/written/{mark(path)}", "wb").close()
 
 
 def before_write(snapshot: Snapshot, path: str) -> None:
@@ -91,13 +81,13 @@ def named_as_written(shell: str) -> list[str]:
 
 
 def is_written(snapshot: Snapshot, path: str) -> bool:
-    marks, above = _marks(f"{snapshot.run_folder}/written"), path
+    marks, above = _marks(f"{snapshot.run_folder}/written") | _noted, path
     while marks and above != "/":
-        if _mark(above) in marks:
+        if mark(above) in marks:
             return True
         above = os.path.dirname(above)
     entry, shared = snapshot.entry(path), snapshot.index["shared_marks"]
-    if entry and not entry[3] and _mark(path) in _marks(shared):
-        with real_open(f"{shared}/{_mark(path)}", "rb") as mark:
-            return bool(os.fstat(mark.fileno()).st_mtime_ns >= snapshot.index["time"])
+    if entry and not entry[3]:
+        with IgnoringOSError(), real_open(f"{shared}/{mark(path)}", "rb") as file:
+            return bool(os.fstat(file.fileno()).st_mtime_ns >= snapshot.index["time"])
     return False

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 import sys
+import time
 
 from . import tell
 from .imports import after_import
@@ -16,7 +17,9 @@ if TYPE_CHECKING:
     from typing import Any, NoReturn
 
 # A plain torch script may take a few steps, to warm up or find a batch size, before it joins.
-PATIENCE = 60.0
+_PATIENCE = 60.0
+# These form their group before they take a step, if they ever do.
+_TRAINERS = ("accelerate.", "lightning.", "lightning_fabric.", "pytorch_lightning.")
 
 
 def install() -> None:
@@ -40,8 +43,8 @@ def _stop(evidence: str, fix: str) -> NoReturn:
 class _Witness:
     """Watches optimizer steps in every rank but the first, which may rightly work alone."""
 
-    def __init__(self, patience: float) -> None:
-        self.patience = patience
+    def __init__(self, *, trainers_only: bool) -> None:
+        self.trainers_only = trainers_only
         self.alone_since: float | None = None
         self.is_cleared = not (_number("ALIGHT_TASK") or _number("RANK"))
         self.pid = os.getpid()
@@ -55,11 +58,11 @@ class _Witness:
 
     def joined(self, groups: Any) -> None:
         """Remember a group even if the script has left it again by its next step."""
-        update = getattr(groups, "_update_default_pg", None)
+        update: Any = getattr(groups, "_update_default_pg", None)
 
         def remember(group: Any) -> Any:
             self.is_cleared |= group is not None and group.size() > 1 and not self.is_split()
-            return update(group)  # type: ignore[misc]
+            return update(group)
 
         if update is None:
             self.is_cleared = True
@@ -68,14 +71,15 @@ class _Witness:
 
     def is_split(self) -> bool:
         """Whether torchrun was started for one node on each of several."""
-        return _number("GROUP_WORLD_SIZE") == 1 < _number("ALIGHT_NODES")
+        return _number("GROUP_WORLD_SIZE") == 1 < _number("ALIGHT_NODE_COUNT")
 
     def step(self, *_: object) -> None:
-        if not self.is_cleared:
-            import time
-
+        if self.is_cleared:
+            return
+        is_trainers = _is_called_by(_TRAINERS)
+        if is_trainers or not self.trainers_only:
             self.alone_since = self.alone_since or time.monotonic()
-            if time.monotonic() - self.alone_since >= self.patience:
+            if is_trainers or time.monotonic() - self.alone_since >= _PATIENCE:
                 self.finish()
 
     def finish(self) -> None:
@@ -89,9 +93,16 @@ class _Witness:
             )
 
 
-def _watch_steps(patience: float) -> Any:
+def _is_called_by(packages: tuple[str, ...]) -> bool:
+    frame: Any = sys._getframe()
+    while frame and not str(frame.f_globals.get("__name__")).startswith(packages):
+        frame = frame.f_back
+    return frame is not None
+
+
+def _watch_steps(*, trainers_only: bool) -> Any:
     def watch(_: Any) -> None:
-        witness = _Witness(patience)
+        witness = _Witness(trainers_only=trainers_only)
         after_import("torch.distributed.distributed_c10d", witness.joined)
         after_import("torch.optim.optimizer", witness.watch)
 
@@ -147,8 +158,8 @@ def _jax_devices() -> list[int] | None:
 
 
 _HOOKS = {
-    "trainer": ("torch", _watch_steps(0)),
-    "optimizer": ("torch", _watch_steps(PATIENCE)),
+    "trainer": ("torch", _watch_steps(trainers_only=True)),
+    "optimizer": ("torch", _watch_steps(trainers_only=False)),
     "mpi": ("mpi4py.MPI", _check_mpi),
     "accelerate": ("accelerate.state", _let_accelerate_use_cpus),
     "tensorflow": ("tensorflow", _describe_tensorflow_cluster),

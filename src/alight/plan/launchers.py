@@ -1,5 +1,6 @@
 """Decide how many processes a command needs, and how they are started."""
 
+import re
 from importlib import import_module
 
 from msgspec import Struct
@@ -7,7 +8,7 @@ from msgspec.structs import replace
 
 from alight.errors import Finding, Refusal, UsageError, did_you_mean
 from alight.plan.allocation import Allocation, Tasks
-from alight.plan.launching.direct import launcher_in_shell
+from alight.plan.launching.direct import launcher_in_shell, wrapper_text
 from alight.plan.launching.request import Launch, Request, refuse
 from alight.plan.launching.signs import Kind, Signs, read_signs
 from alight.project.code import Code
@@ -64,7 +65,7 @@ def _infer(code: Code, signs: Signs, settings: Settings) -> tuple[str, str]:
     if launcher := code.command.launcher:
         return launcher, f"the command is {launcher}"
     entry = code.name(code.script) if code.script else "the command"
-    if launcher := launcher_in_shell(code.shell or ""):
+    if launcher := launcher_in_shell(wrapper_text(code)):
         return "per-node", f"{entry} starts {launcher}"
     if code.shell is not None and not settings.ranks_per_node:
         # Its other lines would run once for each rank, so its Python's signs do not count.
@@ -80,8 +81,6 @@ def _infer(code: Code, signs: Signs, settings: Settings) -> tuple[str, str]:
 
 
 def _reads(code: Code, variable: str) -> bool:
-    import re
-
     pattern = rf"(?m)^[^#\n]*\$\{{?{variable}\b"
     text = code.shell or ""
     return bool(re.search(pattern, text)) and not re.search(rf"\b{variable}=[^$]", text)

@@ -13,8 +13,10 @@ MOST_BARREN = 2_000
 MOST_ENTRIES = 100_000
 # More JSON or YAML files than this in one ordinary folder are samples, not settings.
 MOST_LOOSE = 300
+# Past this many files, folders that git ignores are left out, but for what the script imports.
+MOST_BEFORE_IGNORING = 2_000
 
-SOURCES = (".py", ".sh")
+SOURCES = (".py", ".sh", ".cu", ".cpp", ".jinja")
 CONFIGS = (".yaml", ".yml", ".json", ".toml", ".ini", ".cfg", ".conf", ".gin", ".json5", ".jsonnet")
 _WEIGHTS = (".pt", ".pth", ".ckpt", ".safetensors", ".bin", ".h5", ".keras", ".distcp", ".msgpack")
 
@@ -49,8 +51,8 @@ def role(path: str) -> str:
         if _OUTPUT_FOLDERS.intersection(words):
             return "output"
     words = _words(os.path.splitext(name)[0])
-    if _OUTPUT_NAMES.intersection(words) and not _CONFIG_WORDS.intersection(words):
-        return "output"
+    if _OUTPUT_NAMES.intersection(words):
+        return "unsure" if _CONFIG_WORDS.intersection(words) and "best" not in words else "output"
     return "config" if name.endswith((".toml", ".gin")) else "unsure"
 
 
@@ -75,6 +77,9 @@ class Walk:
             return 0
         sources = [name for name in files if name.endswith(SOURCES)]
         configs = [name for name in files if name.endswith(CONFIGS)]
+        is_crowded = folder and len(self.found) + len(sources) > MOST_BEFORE_IGNORING
+        if is_crowded and not in_configs and self.ignores.covers(folder, is_folder=True):
+            return len(files) + 1
         if folder and not sources and not in_configs and any(n.endswith(_WEIGHTS) for n in files):
             self.beside_weights.add(folder)
             configs = []
@@ -127,8 +132,9 @@ class Walk:
 
     def _consider(self, path: str, *, is_beside_code: bool) -> None:
         kind, name = role(path), os.path.basename(path)
-        if kind == "unsure" and is_beside_code and _CONFIG_WORDS.intersection(_words(name)):
-            kind = "config"
+        if kind != "config" and is_beside_code:  # a folder of code, even if it is called `run`
+            words = set(_words(name))
+            kind = "config" if words & _CONFIG_WORDS and not words & _OUTPUT_NAMES else role(name)
         if kind == "unsure":
             is_data = _DATA_FOLDERS.intersection(path.split("/")[:-1]) and name.endswith(".json")
             if not is_data and not self.ignores.covers(path):

@@ -5,10 +5,12 @@ import os
 import stat
 import time
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 
 from alight.errors import Finding
 from alight.node.freeze import stamp
+from alight.node.freeze_writes import mark, named_as_written
 from alight.node.secrets import has_secret_shape
 from alight.project.archive import Archive
 from alight.project.code import Code, read_code
@@ -16,12 +18,13 @@ from alight.project.files import looks_secret
 from alight.project.freezable import CONFIGS, MOST_FILES, SOURCES, Walk, role, too_large
 from alight.project.layers import Project
 from alight.project.settings import Settings
-from alight.store import home, store_root
+from alight.store import home, make_private, store_root
 from alight.units import format_size
 
 LARGEST_FILE = 8 * 2**20
 LARGEST_UNSURE_FILE = 2**19
 LARGEST_ARCHIVE = 2**30
+_MOST_SHARED_MARKS = 1000
 # File systems that count in whole seconds hide a second edit this soon after the first.
 _SETTLED = 3 * 10**9
 
@@ -41,6 +44,9 @@ def write_snapshot(
         return ()
     code = code or read_code(command, project)
     files, findings = _choose_files(code, target), list(_out_of_reach(code))
+    if settings.dependency:  # the job that it waits for may write its configuration
+        files = {path: is_firm and path.endswith(SOURCES) for path, is_firm in files.items()}
+    _offer_marks([path for path, is_firm in files.items() if not is_firm])
     draft = target.with_suffix(".part")
     try:
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
@@ -64,18 +70,15 @@ def _choose_files(code: Code, target: Path) -> dict[str, bool]:
         return os.path.join(folders[folder], name)
 
     files = {real(f"{root}/{path}"): is_firm for path, is_firm in walk.found.items()}
-    for name in _named_files(code.command.words):
+    for name, is_config in _named_files(code.command.words):
         path = real(cwd / name)
         inside = os.path.relpath(path, root) if path.startswith(f"{root}/") else name.lstrip("./")
-        folder, last = os.path.split(path)
         is_result = role(inside) == "output" or os.path.dirname(inside) in walk.beside_weights
-        if not is_result or last.endswith(SOURCES):
-            files.setdefault(os.path.join(folder, last), False)
+        if is_config or not is_result:
+            files.setdefault(path, name.endswith(SOURCES))
     for script in filter(None, (code.script, *(module.path for module in code.modules))):
         files[real(script)] = True
     if code.shell:
-        from alight.node.freeze_writes import named_as_written
-
         rewritten = {os.path.basename(name) for name in named_as_written(code.shell)}
         files = {path: x for path, x in files.items() if os.path.basename(path) not in rewritten}
     if len(files) > MOST_FILES:
@@ -83,11 +86,23 @@ def _choose_files(code: Code, target: Path) -> dict[str, bool]:
     return files
 
 
-def _named_files(words: tuple[str, ...]) -> Iterator[str]:
-    for word in words:
-        name = word.rpartition("=")[2]
+def _named_files(words: tuple[str, ...]) -> Iterator[tuple[str, bool]]:
+    """Each with whether it is surely an input, wherever it lies."""
+    for before, word in pairwise(("", *words)):
+        option, _, name = word.rpartition("=")
         if name.endswith(CONFIGS + SOURCES) or name.startswith("@"):  # argparse's @args.txt
-            yield name.removeprefix("@")
+            option = (option or before * before.startswith("-")).lower()
+            is_config = "conf" in option or "cfg" in option or name.endswith(SOURCES)
+            yield name.removeprefix("@"), is_config
+
+
+def _offer_marks(paths: list[str]) -> None:
+    """Any job that writes one of these files sets the time of its mark."""
+    for path in paths[:_MOST_SHARED_MARKS]:
+        if not (file := home() / "written" / mark(path)).exists():
+            make_private(file.parent)
+            file.touch()
+            os.utime(file, (0, 0))
 
 
 def _out_of_reach(code: Code) -> Iterator[Finding]:

@@ -36,7 +36,9 @@ def parse(source: str) -> tuple[ast.Module, SyntaxError | None]:
 def _checked(source: str) -> ast.Module:
     if "\0" in source:
         raise SyntaxError("it holds NUL bytes, so it is not UTF-8 text")
-    return ast.parse(source)
+    tree = ast.parse(source)
+    compile(tree, "", "exec", dont_inherit=True)  # finds a `return` outside a function
+    return tree
 
 
 def _rewrite(pattern: str, template: str, source: str) -> str:

@@ -5,9 +5,11 @@ import re
 from alight.errors import Finding
 from alight.plan.launching import frameworks
 from alight.plan.launching.request import Launch, Request, on_node, refuse
+from alight.project.code import Code
 from alight.project.command import runnable
 from alight.shell import Variable
 
+_WRAPPERS = ("env", "uv", "poetry", "pixi", "conda")
 _NODE_RANK = r"(machine|node)[-_]rank"
 
 
@@ -58,7 +60,7 @@ def ranks(request: Request) -> Launch:
 
 
 def per_node(request: Request) -> Launch:
-    command, shell = runnable(request.command.words), request.code.shell or ""
+    command, shell = runnable(request.command.words), wrapper_text(request.code)
     is_tensorflow = bool(request.signs.of("tensorflow"))
     workers = 1 if is_tensorflow else request.workers
     variables = [*request.threads(workers), *frameworks.own_process_variables(request)]
@@ -91,6 +93,12 @@ def per_node(request: Request) -> Launch:
         variables=tuple(variables),
         findings=tuple(findings),
     )
+
+
+def wrapper_text(code: Code) -> str:
+    """The shell script, or a command line like `uv run torchrun`, that may start a launcher."""
+    words = runnable(code.command.words)
+    return code.shell or (" ".join(words) if words[0] in _WRAPPERS else "")
 
 
 def launcher_in_shell(text: str) -> str | None:

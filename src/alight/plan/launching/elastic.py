@@ -74,6 +74,8 @@ def accelerate(request: Request) -> Launch:
     elif processes > 1 and kind not in ("FSDP", "MEGATRON_LM") and "--use-fsdp" not in flags:
         # Only this mode starts several processes without MPI. On CPUs they use gloo.
         options = (*(word for word in options if word != "--cpu"), "--multi_gpu")
+    if processes == 1:  # accelerate refuses that mode for one
+        options = tuple(word for word in options if word.replace("_", "-") != "--multi-gpu")
     if "--cpu" in flags or config.get("use_cpu") or not request.allocation.gpus_per_node:
         variables = (Variable("ACCELERATE_USE_CPU", "true", "the ranks form a group on CPUs"),)
     line = (

@@ -4,21 +4,21 @@ from collections.abc import Iterator
 
 from alight.errors import Finding
 from alight.plan.launching.request import Request, count
-from alight.plan.launching.signs import Sign
+from alight.plan.launching.signs import Kind, Sign
 from alight.shell import Variable
 
 _LOOPBACK = ("localhost", "127.0.0.1")
 _ALLOW = "To run independent copies on purpose, pass --launcher ranks."
+_TRAINERS: tuple[Kind, ...] = ("lightning", "fabric", "accelerate")
 _LIGHTNING_PREFIXES = {"lightning": "PL_TRAINER_", "fabric": "LT_"}
 
 
 def runs_as_plain_script(request: Request) -> bool:
     """These frameworks would wrap the model of a lone rank, which plain Python does not do."""
-    trainers = request.signs.of("lightning", "fabric", "accelerate")
-    words = " ".join(request.command.words).lower()
-    shards = any(word in words or word in request.code.modules[0].source.lower()
-                 for word in ("deepspeed", "fsdp")) if trainers else False  # fmt: skip
-    return bool(trainers) and not shards and not request.signs.of("torch", "rank", "mpi")
+    if not request.signs.of(*_TRAINERS) or request.signs.of("torch", "rank", "mpi"):
+        return False
+    text = " ".join((*request.command.words, request.code.modules[0].source)).lower()
+    return "deepspeed" not in text and "fsdp" not in text  # which need a group even of one
 
 
 def group_variables(request: Request, workers: int) -> Iterator[Variable]:
@@ -30,14 +30,14 @@ def group_variables(request: Request, workers: int) -> Iterator[Variable]:
     if signs.of("lightning", "fabric"):
         reason = "Lightning takes its ranks from these variables, and does not requeue the job"
         yield Variable("TORCHELASTIC_RUN_ID", "$ALIGHT_JOB", reason, expand=True, force=True)
-    for sign in {sign.kind: sign for sign in signs.of("lightning", "fabric")}.values():
-        given = {word for each in signs.of(sign.kind) for word in each.use.keywords}
+    for kind in dict.fromkeys(sign.kind for sign in signs.of("lightning", "fabric")):
+        given = {word for each in signs.of(kind) for word in each.use.keywords}
         # The Trainer lets an argument win over its variable; Fabric raises if the two differ.
-        if sign.kind == "fabric" and "**" in given:
+        if kind == "fabric" and "**" in given:
             continue
         for keyword, value in (("num_nodes", request.nodes), ("devices", workers)):
-            if keyword not in given or (sign.kind, keyword) == ("lightning", "devices"):
-                name = _LIGHTNING_PREFIXES[sign.kind] + keyword.upper()
+            if keyword not in given or (kind, keyword) == ("lightning", "devices"):
+                name = _LIGHTNING_PREFIXES[kind] + keyword.upper()
                 yield Variable(name, str(value), f"Lightning's default for {keyword}", force=True)
 
 
@@ -51,18 +51,15 @@ def own_process_variables(request: Request) -> Iterator[Variable]:
 def watch_variables(request: Request, workers: int) -> Iterator[Variable]:
     """Tells node/group.py what to set up, and which evidence of separate copies to look for."""
     signs = request.signs
-    kinds = [sign.kind for sign in signs.of("tensorflow", "jax", "accelerate")]
-    if (
-        request.settings.launcher not in ("ranks", "per-node", "mpi", "mpirun")
-        and not signs.picks_work
-    ):
-        trainers = signs.of("lightning", "fabric", "accelerate")
-        watch = ["trainer"] if trainers else ["optimizer"] if signs.of("torch") else []
-    else:
-        watch = []
-    if (kinds or watch) and (request.nodes * workers > 1 or signs.of("jax")):
+    kinds: list[str] = [sign.kind for sign in signs.of("tensorflow", "jax", "accelerate")]
+    if request.settings.launcher not in ("ranks", "per-node") and not signs.picks_work:
+        if signs.of(*_TRAINERS):
+            kinds.append("trainer")
+        elif signs.of("torch") and not signs.of("rank", "mpi"):
+            kinds.append("optimizer")
+    if kinds and (request.nodes * workers > 1 or signs.of("jax")):
         reason = "what must form one group"
-        yield Variable("ALIGHT_GROUP", ",".join(dict.fromkeys(kinds + watch)), reason, force=True)
+        yield Variable("ALIGHT_GROUP", ",".join(dict.fromkeys(kinds)), reason, force=True)
 
 
 def _may_use_accelerate(request: Request) -> bool:

@@ -1,5 +1,8 @@
 """MPI programs, started by srun through PMI or by the library's own mpirun."""
 
+import os
+import shutil
+
 from msgspec.structs import replace
 
 from alight.plan.launching import frameworks
@@ -14,6 +17,8 @@ _UNBOUND = "Slurm has already given the job its CPUs"
 def mpi(request: Request) -> Launch:
     if request.site.is_local or request.command.launcher == "mpirun":
         return mpirun(request)
+    if request.is_inferred and not request.site.mpi and _is_open_mpi(request):
+        return mpirun(request)  # srun could start it only with a PMIx that many clusters lack
     return replace(_ranks(request), probe=("mpi", *filter(None, [request.site.mpi])))
 
 
@@ -28,14 +33,33 @@ def mpirun(request: Request) -> Launch:
         fix = "Leave out -n, and say how many each node gets with --ranks-per-node."
         raise refuse("launcher-mismatch", message, fix)
     # Under Slurm, MPICH, Intel MPI and Open MPI all read the nodes and their slots from the job.
-    starter = (*(command.starter or ("mpirun",)), "-n", str(total), *options)
+    starter = (*(command.starter or (_mpirun(request),)), "-n", str(total), *options)
     variables = (
         Variable("OMPI_MCA_hwloc_base_binding_policy", "none", _UNBOUND),
         Variable("PRTE_MCA_hwloc_default_binding_policy", "none"),
     )
     return replace(
-        launch, starter=tuple(map(quote, starter)), variables=launch.variables + variables
+        launch,
+        starter=tuple(map(quote, starter)),
+        starts_inside=request.nodes == 1,
+        variables=launch.variables + variables,
     )
+
+
+def _mpirun(request: Request) -> str:
+    """An existing environment's own comes first, as it would on its PATH."""
+    own = f"{request.settings.env}/bin/mpirun"
+    return own if request.settings.env and os.path.isfile(own) else "mpirun"
+
+
+def _is_open_mpi(request: Request) -> bool:
+    if modules := [name.lower() for name in request.settings.modules if "mpi" in name.lower()]:
+        return any("openmpi" in name for name in modules)
+    found = shutil.which(_mpirun(request))
+    real = os.path.realpath(found or "/")
+    if os.path.basename(real) in ("orterun", "prterun"):
+        return True
+    return "hydra" not in real and os.path.exists(f"{os.path.dirname(real)}/ompi_info")
 
 
 def _ranks(request: Request) -> Launch:

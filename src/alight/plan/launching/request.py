@@ -26,6 +26,8 @@ class Launch(Struct, frozen=True, kw_only=True):
     srun_options: Words = ()
     starter: Words | None = None
     """Shell words that take the place of srun and its options."""
+    starts_inside: bool = False
+    """The starter runs in the environment, so its tasks are there already."""
     probe: Words | None = None
     """A node command to run once in the environment; the batch script evaluates its output."""
     findings: tuple[Finding, ...] = ()
