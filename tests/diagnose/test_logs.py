@@ -169,7 +169,7 @@ def test_lines_that_the_supervisor_cut_are_joined():
         b"0: heartbeat 12345\n",
         b"\r 12%|###   | 120/1000 [00:10<01:00]",
         b"x" * 64,
-        b"\xff\xfe\x80 \n",
+        b"\xff\xfe\x80\x00 \n",
         b"RuntimeError: Connection closed by peer [10.0.0.2]:4711\n",
     ],
 )
@@ -188,3 +188,9 @@ def test_any_text_gets_an_answer(rows):
     diagnosis = diagnose("\n".join(rows))
     assert diagnosis.cause in {"none", *(fault.cause for fault in FAULTS)}
     assert "\n" not in diagnosis.summary
+
+
+def test_a_flood_of_harmless_errors_does_not_hide_the_cause():
+    flood = "".join(f"word error rate of {n:x}{n * n:x}\n" for n in range(150_000)).encode()
+    log = flood + case("f049.log").encode() + flood * 2
+    assert diagnose(excerpt.read_excerpt(io.BytesIO(log))).rank == 5

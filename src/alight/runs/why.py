@@ -12,7 +12,7 @@ from alight.runs.record import Record
 from alight.runs.state import CANCELLED, Point, Status
 from alight.runs.subject import find_subject
 from alight.shell import quote
-from alight.slurm.inquire import expected_start, output_files
+from alight.slurm.inquire import expected_start, output_files, was_preempted
 from alight.slurm.jobs import Job
 from alight.units import MIB, format_time
 
@@ -104,7 +104,8 @@ def _explain_job(job: Job) -> Diagnosis:
         diagnosis = explain(None, facts)
     else:
         logs = [path for path in output_files(job.id) if path.is_file()]
-        facts = JobFacts(job.state, job.exit_code)
+        is_preempted = job.state == "failed" and was_preempted(job.id)
+        facts = JobFacts("preempted" if is_preempted else job.state, job.exit_code)
         diagnosis = explain(logs[0] if logs else None, facts, *logs[1:2])
         if not logs and diagnosis.cause == "unknown":
             fix = "If you know where it is, `alight why --log FILE` reads it."

@@ -35,6 +35,11 @@ def expected_start(job: str) -> str | None:
     return start.replace("T", " ") if start[:1].isdigit() else None
 
 
+def was_preempted(job: str) -> bool:
+    """A job that exits on the signal that opens its grace time is recorded as FAILED."""
+    return re.search(r"\bPreemptTime=\d", _ask("scontrol", "show", "job", job)) is not None
+
+
 def _requested(job: str, folder: Path) -> list[str]:
     """The names on sbatch's command line, or else in the script's header."""
     submitted = _accounted(job, "SubmitLine")
