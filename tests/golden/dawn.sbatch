@@ -42,7 +42,7 @@ done
 export ALIGHT_NODE_TMP="${disk%/}/alight-job-$ALIGHT_JOB-${ALIGHT_RUN_ID: -8}"
 # One idle task on each node removes $ALIGHT_NODE_TMP, however the job ends.
 [[ ${SLURM_STEP_ID-} ]] || exec 7< <(
-    exec 2>/dev/null </dev/null
+    exec 2>/dev/null </dev/null && trap '' USR1 USR2
     [[ $(srun --version) =~ \ (1[0-9]|2[01])\. ]] && exit
     chmod +x "$ALIGHT_RUN_FOLDER/environment.sh"
     exec srun --job-name=alight-tidy --overlap --nodes="$SLURM_JOB_NUM_NODES" \
@@ -53,13 +53,13 @@ export ALIGHT_NODE_TMP="${disk%/}/alight-job-$ALIGHT_JOB-${ALIGHT_RUN_ID: -8}"
 
 # Ranks open many sockets to each other. Failing that many files, take the most allowed.
 ulimit -Sn 1000000 2>/dev/null || ulimit -Sn "$(ulimit -Hn)"
-# A thread for each of the process's own cores, not for each of the node's.
+# A thread for each of the task's own cores, not for each of the node's.
 export OMP_NUM_THREADS=${OMP_NUM_THREADS-12}
 # Compiled kernels stay on the node: on a shared file system, ranks corrupt such caches.
 export TRITON_CACHE_DIR=${TRITON_CACHE_DIR-"$ALIGHT_NODE_TMP/triton"}
 export TORCHINDUCTOR_CACHE_DIR=${TORCHINDUCTOR_CACHE_DIR-"$ALIGHT_NODE_TMP/inductor"}
 export SYCL_CACHE_DIR=${SYCL_CACHE_DIR-"$ALIGHT_NODE_TMP/sycl"}
-export NEO_CACHE_DIR=${NEO_CACHE_DIR-"$ALIGHT_NODE_TMP/neo"}
+export NEO_CACHE_DIR=${NEO_CACHE_DIR-"$ALIGHT_NODE_TMP"}
 # Over libfabric, oneCCL needs no MPI launcher.
 export CCL_ATL_TRANSPORT=${CCL_ATL_TRANSPORT-ofi}
 # This IPC method also works in containers.

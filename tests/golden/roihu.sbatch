@@ -37,7 +37,7 @@ done
 export ALIGHT_NODE_TMP="${disk%/}/alight-job-$ALIGHT_JOB-${ALIGHT_RUN_ID: -8}"
 # One idle task on each node removes $ALIGHT_NODE_TMP, however the job ends.
 [[ ${SLURM_STEP_ID-} ]] || exec 7< <(
-    exec 2>/dev/null </dev/null
+    exec 2>/dev/null </dev/null && trap '' USR1 USR2
     [[ $(srun --version) =~ \ (1[0-9]|2[01])\. ]] && exit
     chmod +x "$ALIGHT_RUN_FOLDER/environment.sh"
     exec srun --job-name=alight-tidy --overlap --nodes="$SLURM_JOB_NUM_NODES" \
@@ -46,7 +46,7 @@ export ALIGHT_NODE_TMP="${disk%/}/alight-job-$ALIGHT_JOB-${ALIGHT_RUN_ID: -8}"
         --task-epilog="$ALIGHT_RUN_FOLDER/environment.sh" bash -p "$ALIGHT_RUN_FOLDER/environment.sh" keep
 )
 
-# A thread for each of the process's own cores, not for each of the node's.
+# A thread for each of the task's own cores, not for each of the node's.
 export OMP_NUM_THREADS=${OMP_NUM_THREADS-72}
 # Compiled kernels stay on the node: on a shared file system, ranks corrupt such caches.
 export TRITON_CACHE_DIR=${TRITON_CACHE_DIR-"$ALIGHT_NODE_TMP/triton"}

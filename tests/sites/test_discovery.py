@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import lab
-from tests.support.shape import reshaped, sacctmgr, unique
+from tests.support.shape import phantom_nodes, reshaped, sacctmgr, unique
 
 RANKS = "import os\nprint('rank', os.environ['RANK'])\n"
 MIXED = """
@@ -106,20 +106,21 @@ def test_slurm_agrees_with_every_plan(cluster):
 
 @pytest.fixture
 def names(cluster):
-    """Two accounts and three QoS, removed afterwards."""
-    made = {stem: unique(stem) for stem in ("main", "spare", "brief", "long", "small")}
+    """Three accounts and three QoS, removed afterwards."""
+    made = {stem: unique(stem) for stem in ("top", "main", "spare", "brief", "long", "small")}
     sacctmgr(f"add qos {made['brief']} MaxWall=1-0 MaxTRESPerUser=gres/gpu=6")
     sacctmgr(f"add qos {made['long']} MaxWall=7-0 Flags=PartitionTimeLimit UsageFactor=2")
     sacctmgr(f"add qos {made['small']} MaxTRESPerJob=cpu=2,mem=1G")
     yield made
-    for kind, stems in (("account", ("main", "spare")), ("qos", ("brief", "long", "small"))):
-        listed = ",".join(made[stem] for stem in stems)
+    for kind, stems in (("account", "main spare top"), ("qos", "brief long small")):
+        listed = ",".join(made[stem] for stem in stems.split())
         lab.slurm_lab("admin", "sacctmgr", "-i", "delete", kind, listed, check=False)
 
 
 def test_accounts_qos_and_weights(cluster, names):
     def accounts(name):
-        sacctmgr(f"add account {names['main']},{names['spare']} cluster={name}")
+        sacctmgr(f"add account {names['top']},{names['spare']} cluster={name}")
+        sacctmgr(f"add account {names['main']} parent={names['top']} cluster={name}")
         qos = f"QOS={names['brief']},{names['long']} DefaultQOS={names['brief']}"
         both = f"account={names['main']},{names['spare']} DefaultAccount={names['main']}"
         sacctmgr(f"add user lab cluster={name} {both} {qos} MaxSubmitJobs=9")
@@ -127,10 +128,12 @@ def test_accounts_qos_and_weights(cluster, names):
     config = f"""
         PriorityType=priority/multifactor
         PriorityFlags=MAX_TRES
+        EnforcePartLimits=ALL
         NodeName=node[1-2] CPUs=16 RealMemory=65536 Gres=gpu:4
         PartitionName=DEFAULT Nodes=ALL MaxTime=2-0 TRESBillingWeights="CPU=1,Mem=0.5G,GRES/gpu=4"
         PartitionName=work Default=YES
         PartitionName=tiny QOS={names["small"]} TRESBillingWeights="CPU=90"
+        PartitionName=family AllowAccounts={names["top"]} TRESBillingWeights="CPU=90"
         PartitionName=theirs AllowAccounts={names["spare"]} MaxTime=30-0 TRESBillingWeights="CPU=0"
     """
     with reshaped(cluster, config, accounts=accounts) as admin:
@@ -148,6 +151,10 @@ def test_accounts_qos_and_weights(cluster, names):
         assert dry(cluster, f"--account {names['spare']}")["partition"] == "theirs"
         assert "not one of your accounts" in refused(cluster, "--account research")
         assert cluster.json("site show")["max_submitted_jobs"] == 9
+
+        # Whether a parent account's rights pass to its children depends on the version.
+        asked = cluster.run("sbatch", "--test-only", "-p", "family", "--wrap=true", status=None)
+        cluster.alight("run", "--dry-run", "-p", "family", "true", status=asked.returncode)
 
 
 def test_accounting_that_is_down(cluster):
@@ -181,11 +188,7 @@ def test_old_facts_serve_while_slurm_is_silent(cluster):
 
 
 def test_three_thousand_nodes(cluster):
-    lines = [
-        f"NodeName=r{rack}n[001-100] NodeAddr={','.join(['127.0.0.1'] * 100)} State=DOWN CPUs=64"
-        f" RealMemory={512000 + rack} Features=rack{rack}" + " Gres=gpu:mi300a:4" * (rack >= 20)
-        for rack in range(30)
-    ]
+    lines = phantom_nodes(30)
     with reshaped(cluster, "\n".join([*lines, "PartitionName=batch Nodes=ALL Default=YES"])):
         site = cluster.json("site show")
         assert sorted(each["count"] for each in site["node_types"].values()) == [1000, 2000]

@@ -24,6 +24,15 @@ def sacctmgr(words):
     return lab.admin("sacctmgr", "--immediate", *words.split())
 
 
+def phantom_nodes(racks):
+    """Lines for racks of 100 nodes that never come up. Every third rack has GPUs."""
+    return [
+        f"NodeName=r{rack}n[001-100] NodeAddr={','.join(['127.0.0.1'] * 100)} State=DOWN CPUs=64"
+        f" RealMemory={512000 + rack} Features=rack{rack}" + " Gres=gpu:mi300a:4" * (rack % 3 == 0)
+        for rack in range(racks)
+    ]
+
+
 @contextlib.contextmanager
 def reshaped(workspace, lines, *, accounts=None):
     """Point `workspace` at a cluster that these slurm.conf lines describe.

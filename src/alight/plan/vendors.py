@@ -12,7 +12,7 @@ _MODELS: dict[Vendor, str] = {
 
 
 def _cache(name: str, folder: str, reason: str) -> Variable:
-    return Variable(name, f"$ALIGHT_NODE_TMP/{folder}", reason, expand=True)
+    return Variable(name, f"$ALIGHT_NODE_TMP/{folder}".rstrip("/"), reason, expand=True)
 
 
 _JIT = "Compiled kernels stay on the node: on a shared file system, ranks corrupt such caches."
@@ -36,7 +36,7 @@ _BY_VENDOR: dict[Vendor, tuple[Variable, ...]] = {
     ),
     "intel": (
         _cache("SYCL_CACHE_DIR", "sycl", _JIT),
-        _cache("NEO_CACHE_DIR", "neo", _JIT),
+        _cache("NEO_CACHE_DIR", "", _JIT),  # the driver does not create the folder
         Variable("CCL_ATL_TRANSPORT", "ofi", "Over libfabric, oneCCL needs no MPI launcher."),
         Variable("CCL_ZE_IPC_EXCHANGE", "sockets", "This IPC method also works in containers."),
     ),

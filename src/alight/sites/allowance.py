@@ -79,7 +79,11 @@ def _lustre(path: str) -> Space | None:
     """A folder's project quota binds it if it has one, and otherwise the user's."""
     project = (_output(["lfs", "project", "-d", path]) or "").split()[:1]
     in_project = project and project[0].isdigit() and int(project[0])
-    owner = ["-p", project[0]] if in_project else ["-u", str(os.getuid())]
+    shared = _lustre_quota(path, "-p", project[0]) if in_project else None
+    return shared if shared and shared.bytes_limit else _lustre_quota(path, "-u", str(os.getuid()))
+
+
+def _lustre_quota(path: str, *owner: str) -> Space | None:
     report = (_output(["lfs", "quota", "-q", *owner, path]) or "").partition(path)[2]
     columns = [word.strip("[]") for word in report.split()]  # a long path wraps the row
     if len(columns) < 7 or amount(columns[0]) is None:

@@ -13,9 +13,9 @@ from alight.slurm import tres
 from alight.slurm.accounts import read_accounting, read_parents
 from alight.slurm.command import SlurmError, available, call
 from alight.slurm.facts import BILLING_HOURS, CPU_HOURS, Cluster, Maintenance, Queue, Rates
-from alight.slurm.nodes import Record, by_partition, shapes
+from alight.slurm.nodes import Batch, Record, by_partition, shapes
 
-Members = dict[str, list[Record]]
+Members = dict[str, list[Batch]]
 
 _GIB_IN = {"K": 2**20, "": 1024, "M": 1024, "G": 1, "T": 2**-10, "P": 2**-20}
 
@@ -43,7 +43,7 @@ def discover() -> Cluster | None:
         version=version or "of unknown version",
         partitions=queues,
         shapes={
-            queue.name: shapes(members.get(queue.name, ()), tracks_memory=tracks_memory)
+            queue.name: tuple(shapes(members.get(queue.name, ()), tracks_memory=tracks_memory))
             for queue in queues
         },
         accounting=accounting,
@@ -180,8 +180,8 @@ def _preemptible(config: Record, partitions: list[Record], members: Members) -> 
         for record in partitions
         if record.get("PreemptMode", "OFF") not in ("OFF", "GANG")
         for name in [record["PartitionName"]]
-        for sharers in {node["Partitions"] for node in members.get(name, ())}
-        if any(tier.get(other, 0) > tier[name] for other in tres.names(sharers))
+        for batch in members.get(name, ())
+        if any(tier.get(other, 0) > tier[name] for other in batch.partitions)
     }
 
 
@@ -198,8 +198,8 @@ def _maintenance(reservations: list[Record], members: Members) -> Iterator[Maint
             end=_moment(record["EndTime"]),
             partitions=tuple(
                 name
-                for name, group in members.items()
-                if 2 * sum(node["NodeName"] in taken for node in group) > len(group)
+                for name, batches in members.items()
+                if sum(2 * len(each.names & taken) - len(each.names) for each in batches) > 0
             ),
         )
 

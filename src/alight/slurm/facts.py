@@ -117,7 +117,7 @@ class Queue(Limits, frozen=True, kw_only=True):
 
 
 class Maintenance(Facts, frozen=True, kw_only=True):
-    """A reservation that keeps jobs off these partitions. Times are seconds since 1970."""
+    """A reservation that takes most nodes of these partitions. Times are Unix times."""
 
     name: str
     start: float
