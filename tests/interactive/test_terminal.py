@@ -2,7 +2,7 @@
 
 import signal
 
-from tests.remote.laptop import exit_status, in_terminal
+from tests.remote.laptop import LAB_SSH, exit_status, free_port, in_terminal
 from tests.support import lab
 from tests.support.stacks import stack
 from tests.support.workspace import until
@@ -110,13 +110,18 @@ def test_a_shell_from_the_laptop(laptop):
 
 
 def test_an_ssh_entry_leads_through_the_host_to_the_node(laptop):
-    entry = laptop.alight("shell", "--host", "lab", "--ssh-config", *SMALL).stdout
+    """The lab's nodes have no sshd, so the job is one, on a port that needs no root."""
+    port = str(free_port())
+    laptop.write("key", (LAB_SSH / "host_key").read_bytes(), mode=0o600)
+    laptop.write("allowed", (LAB_SSH / "user_key.pub").read_bytes())
+    options = "-o StrictModes=no -o PidFile=none -o AuthorizedKeysFile=$PWD/allowed -h $PWD/key"
+    sshd = ("sh", "-c", f"/usr/sbin/sshd -De -f /dev/null -p {port} {options}")
+    job = laptop.json("run", "--host", "lab", *SMALL, "--send", "key", *sshd)["job_id"]
+    entry = laptop.alight("shell", "--ssh-config").stdout
     laptop.configure_ssh(entry)
-    job = laptop.json("status")["runs"][0]["job_id"]
-    node = lab.admin("squeue", "-hj", job, "-o", "%N").strip()
-    seen = laptop.run("ssh", "-G", entry.split()[1]).stdout.splitlines()
-    assert {f"hostname {node}", "user lab", "proxyjump lab", "identityfile ~/.ssh/key"} <= {*seen}
-    assert laptop.alight("shell", "--ssh-config", job).stdout == entry
+    until(lambda: "listening" in laptop.alight("logs").stdout)
+    reached = laptop.run("ssh", "-p", port, entry.split()[1], "hostname").stdout
+    assert reached == lab.admin("squeue", "-hj", job, "-o", "%N")
 
 
 def test_a_job_for_an_editor_ends_when_nobody_logs_in(cluster):

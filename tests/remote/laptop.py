@@ -84,7 +84,7 @@ class LoginNode:
     With `installed`, alight is shared with other tests instead of installed afresh.
     """
 
-    def __init__(self, cluster, *, installed=None, config="", variables=()):
+    def __init__(self, cluster, *, installed=None, config="", variables=(), old_python=False):
         self.cluster, self.port = cluster, free_port()
         self.home = cluster.make_folder(cluster.top / "account")
         if installed:
@@ -103,6 +103,9 @@ class LoginNode:
         (cluster.top / "sshd_config").write_text(f"SetEnv {settings}\n{config}\n{inherited}")
         self.log = cluster.top / "sshd.log"
         argv = ["/usr/sbin/sshd", "-D", "-E", self.log, "-f", cluster.top / "sshd_config"]
+        if old_python:
+            hide = 'mount --bind /bin/false "$(readlink -f /usr/bin/python3)" && exec "$@"'
+            argv[:0] = ["unshare", "--mount", "sh", "-c", hide, "sh"]
         self.sshd = subprocess.Popen([lab.SLURM_LAB, "admin", *argv])
         until(lambda: self.log.exists() and "listening" in self.log.read_text())
 

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -12,6 +13,7 @@ from tests.support.stacks import TORCH, stack
 from tests.support.workspace import until
 
 SMALL = ("--host", "lab", "-c", "1", "-t", "5")
+TCSH = 'ForceCommand exec tcsh -c "$SSH_ORIGINAL_COMMAND"'
 COUNT = """
     import os, time
     for number in range(600):
@@ -29,7 +31,7 @@ def jobs_of(cluster):
 
 
 def test_a_first_run_from_nothing_to_pull_with_one_login(connect):
-    laptop, login = connect(installed=None)
+    laptop, login = connect(installed=None, config=TCSH)
     assert laptop.run("find", "/scratch", "/home/lab", "-mindepth", "1").stdout == ""
     laptop.write("notes.txt", "mine")
     laptop.write(".env", "TOKEN=1")
@@ -67,8 +69,7 @@ def test_a_first_run_from_nothing_to_pull_with_one_login(connect):
 def test_any_login_shell_however_chatty(connect, cluster, shell):
     banner = cluster.write(cluster.top / "banner", "Authorised use only\n")
     config = f'Banner {banner}\nForceCommand exec {shell} -c "$SSH_ORIGINAL_COMMAND"'
-    fresh = {"installed": None} if shell == "tcsh" else {}
-    laptop, login = connect(config=config, variables={"SHELL": f"/usr/bin/{shell}"}, **fresh)
+    laptop, login = connect(config=config, variables={"SHELL": f"/usr/bin/{shell}"})
     for name in (".bashrc", ".cshrc", ".zshenv", ".config/fish/conf.d/chat.fish"):
         login.write(name, "printf 'Welcome'\n")
     login.write(".bash_profile", "echo Hi; echo Quota >&2; read -r _; module load python/3.11\n")
@@ -95,6 +96,35 @@ def test_a_changed_alight_is_installed_again(laptop, laptop_tool):
         extra.unlink()
     assert "Installing" in again
     assert "KB" in again  # without the libraries
+
+
+def python_of(login):
+    (tool,) = login.home.glob(".local/share/alight/tools/*")
+    return (tool / "bin/python").resolve()
+
+
+@pytest.mark.heavy
+def test_a_python_is_found_among_the_modules(connect):
+    laptop, login = connect(installed=None, old_python=True)
+    python = login.write("apps/bin/python3", Path("/usr/bin/python3").read_bytes())
+    python.chmod(0o755)
+    login.write("modules/python/3.12.lua", f'prepend_path("PATH", "{python.parent}")')
+    login.write(".bash_profile", "module use ~/modules")
+    assert laptop.json("status", "--host", "lab") == {"runs": []}
+    assert python_of(login) == python
+
+
+@pytest.mark.heavy
+def test_a_python_is_fetched_where_there_is_none(connect):
+    laptop, login = connect(installed=None, old_python=True)
+    assert laptop.json("status", "--host", "lab") == {"runs": []}
+    assert python_of(login).is_relative_to(login.home)
+
+
+def test_files_for_alight_itself_are_sent_even_if_ignored(laptop):
+    laptop.write(".gitignore", "*.out")
+    log = laptop.write("slurm-1.out", "torch.OutOfMemoryError: CUDA out of memory.\n")
+    assert laptop.json("why", "--host", "lab", "--log", log)["cause"] == "gpu-oom"
 
 
 def test_an_unknown_host_key_is_not_accepted(laptop, login):

@@ -19,7 +19,7 @@ def look_ahead(argv: list[str]) -> None:
         at = words.index("--host")
         host, words = words[at + 1], words[:at] + words[at + 2 :]
     if words[:1] and words[0] in _ABOUT_RUNS and host != HERE:
-        from alight.remote.head_start import start_early
+        from alight.remote.process import start_early
 
         start_early(host)
 
@@ -55,7 +55,9 @@ def _route(line: CommandLine, host: str | None) -> int | None:
             return None  # a command that needs the settings will say what is wrong with them
         raise
     default = None if HERE in (settings.host, site) else settings.host
-    about_run = line.name in _ABOUT_RUNS or (line.name == "shell" and bool(line.arguments))
+    about_run = line.name in _ABOUT_RUNS or (
+        line.name == "shell" and bool(line.arguments or line.has("--ssh-config"))
+    )
     if host is not None or default or (about_run and (home() / "remote").exists()):
         from alight.remote.route import choose_place
 

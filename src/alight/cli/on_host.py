@@ -28,7 +28,7 @@ def run_on_host(line: CommandLine, project: Project, settings: Settings, place: 
     entering = line.name == "shell" and not line.has("--ssh-config")
     errand = Errand(
         place=place,
-        arguments=line.rest,
+        arguments=_portable(line, project),
         cwd=os.fsencode(project.cwd.relative_to(project.root)),
         variables=_variables([*settings.send_env, *line.own["--send-env"]]),
         only_looks=line.name in _ONLY_LOOKING,
@@ -45,6 +45,16 @@ def run_on_host(line: CommandLine, project: Project, settings: Settings, place: 
 
         return ssh_config_from_laptop(errand, upload)
     return dispatch(errand, upload)
+
+
+def _portable(line: CommandLine, project: Project) -> list[str]:
+    """Files that alight itself reads are named as the host will find them."""
+    inside = [word for word in _subjects(line) if word.startswith(f"{project.root}/")]
+    return [os.path.relpath(word, project.cwd) if word in inside else word for word in line.rest]
+
+
+def _subjects(line: CommandLine) -> list[str]:
+    return line.arguments if line.name == "check" else [line.options.get("--log", "")]
 
 
 def _reads_input(line: CommandLine) -> bool:
@@ -73,9 +83,7 @@ def _upload(
     replace = named_paths(project, line.own["--replace"], project.cwd)
     # A setting is shared, and not everybody has every file.
     implied = [within(project, word, project.root) for word in settings.send]
-    if line.name in ("check", "why"):
-        subjects = [*line.arguments, line.options.get("--log", "")]
-        implied += [within(project, word, project.cwd) for word in subjects]
+    implied += [within(project, word, project.cwd) for word in _subjects(line)]
     upload = Upload(project, place, named={*named, *filter(None, implied)}, replace=replace)
     upload.traffic.named |= named
     upload.scan(yes=settings.yes or line.has("--yes", "-y"))

@@ -111,6 +111,7 @@ def _run(connection: Connection, script: str, stdin: IO[bytes]) -> str:
     if done.returncode:
         raise AlightError(
             f"alight could not be installed on {connection.host}:\n{done.stderr.strip()[-2000:]}",
-            "It needs 200 MB in your home there, and a python3 of 3.11 or newer on PATH.",
+            "It needs 200 MB in your home there, and Python 3.11 or newer. To start afresh, remove"
+            f" tools and libraries in ~/{HOST_FOLDER}.",
         )
     return done.stdout

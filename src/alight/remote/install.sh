@@ -8,7 +8,7 @@ mkdir -p "$base/tools" "$base/libraries"
 fetch_python() {
     local folder=$base/python/$HOSTTYPE
     bash -lc '
-        "$1" python install --no-bin --system-certs --install-dir "$2" "$3" ||
+        "$1" python install --no-bin --install-dir "$2" "$3" ||
             "$(type -P micromamba mamba conda | head -1)" create --yes --quiet --override-channels \
                 --channel conda-forge --prefix "$2/conda" "python=$3"
     ' bash "$libraries/bin/uv" "$folder" "$version" </dev/null >&2 || true
@@ -25,7 +25,7 @@ mv agent.py tool
 echo "$libraries" >"$packages/libraries.pth"
 ln -s "$libraries/bin/uv" tool/bin/uv
 tool/bin/python -I -c 'import alight.remote.agent'
-"$tool/bin/python" -I -c 'import click, msgspec' 2>/dev/null || rm -rf "$tool"
+"$tool/bin/python" -I -c 'import alight.remote.agent' 2>/dev/null || rm -rf "$tool"
 mv -T tool "$tool" 2>/dev/null || [ -d "$tool" ]
 
 # The agent touches its folder at each use.

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from alight.errors import AlightError
-from alight.remote.head_start import take_agent
-from alight.remote.ssh import Connection, Process
+from alight.remote.process import Process
+from alight.remote.ssh import Connection
 from alight.remote.tool import start_agent
 from alight.remote.wire import Channel, Dropped
 from alight.terminal import say
@@ -46,7 +46,8 @@ def converse(host: str, talk: Callable[[Channel], Result]) -> Result:
 @contextlib.contextmanager
 def _agent(host: str, *, reconnecting: bool) -> Iterator[Channel]:
     """Optimism first: logging in and installing are tried only when the agent does not answer."""
-    connection, process = take_agent(host)
+    connection = Connection(host)
+    process = start_agent(connection)
     remedies = {"authenticate", "install"}
     while not (channel := Channel(process.stdout, process.stdin)).greeted():
         status, _, complaints = process.finish()

@@ -3,7 +3,8 @@
 import hashlib
 import os
 
-from alight.remote.ssh import Connection, Process
+from alight.remote.process import Process, start
+from alight.remote.ssh import Connection
 
 # Under the host's home, since no login shell has yet said where else things belong.
 HOST_FOLDER = ".local/share/alight"
@@ -36,4 +37,4 @@ def in_bash(script: str) -> str:
 def start_agent(connection: Connection) -> Process:
     # Login nodes of two architectures may share one home.
     tool = f'"$HOME/{HOST_FOLDER}/tools/{fingerprint(package_files())}-$HOSTTYPE"'
-    return Process(*connection.arguments(in_bash(f"exec {tool}/bin/python -I {tool}/agent.py")))
+    return start(connection.arguments(in_bash(f"exec {tool}/bin/python -I {tool}/agent.py")))

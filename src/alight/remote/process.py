@@ -1,0 +1,77 @@
+"""Start ssh, and start it early: the host loads its half of a command while we load ours.
+
+Only `os` is imported, since `subprocess` alone takes as long as a round trip to the host.
+Starting early never logs in and changes nothing, so it is enough to guess from the last time.
+"""
+
+import os
+
+_SIGKILL = 9
+_guesses: "list[Process]" = []
+
+
+class Process:
+    """An ssh with pipes for its streams, in a session of its own so that Ctrl-C spares it."""
+
+    def __init__(self, *arguments: str) -> None:
+        self.arguments = arguments
+        stdin, self.stdin = os.pipe()
+        self.stdout, stdout = os.pipe()
+        self.stderr, stderr = os.pipe()
+        ends = (stdin, stdout, stderr)
+        actions = [(os.POSIX_SPAWN_DUP2, end, number) for number, end in enumerate(ends)]
+        try:
+            self.pid = os.posix_spawnp(
+                "ssh", ["ssh", *arguments], os.environ, file_actions=actions, setsid=True
+            )
+        finally:
+            for end in ends:
+                os.close(end)
+
+    def finish(self) -> tuple[int, str, str]:
+        """Wait for the end; return the exit status and the short output and complaints."""
+        os.close(self.stdin)
+        with open(self.stdout, "rb") as stdout, open(self.stderr, "rb") as stderr:
+            output, complaints = (s.read().decode(errors="replace") for s in (stdout, stderr))
+        return os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1]), output, complaints.strip()
+
+    def stop(self) -> None:
+        os.kill(self.pid, _SIGKILL)
+        os.waitpid(self.pid, 0)
+        for end in (self.stdin, self.stdout, self.stderr):
+            os.close(end)
+
+
+def socket_folder() -> str:
+    """Short, since the paths of sockets are limited to about 100 characters."""
+    runtime = os.environ.get("XDG_RUNTIME_DIR", "")
+    usable = len(runtime) < 40 and os.access(runtime, os.W_OK)
+    return f"{runtime if usable else '/tmp'}/alight-ssh-{os.getuid()}"
+
+
+def start_early(host: str | None) -> None:
+    """Repeat the ssh that was last started from this folder, unless it was to another host."""
+    try:
+        with open(_last_time(), "rb") as file:
+            is_ours = os.fstat(file.fileno()).st_uid == os.getuid()
+            arguments = os.fsdecode(file.read()).split("\0") if is_ours else []
+        if len(arguments) > 2 and host in (None, arguments[-2]):
+            _guesses.append(Process(*arguments))
+    except OSError:
+        return
+
+
+def start(arguments: list[str]) -> Process:
+    """The ssh that was started early if the guess was right; otherwise a new one."""
+    if _guesses and (guess := _guesses.pop()):
+        if guess.arguments == tuple(arguments):
+            return guess
+        guess.stop()
+    with open(draft := f"{_last_time()}.{os.getpid()}", "wb") as file:
+        file.write(os.fsencode("\0".join(arguments)))
+    os.replace(draft, _last_time())
+    return Process(*arguments)
+
+
+def _last_time() -> str:
+    return f"{socket_folder()}/last-{os.stat('.').st_ino}"
