@@ -101,6 +101,8 @@ def test_files_of_points(tmp_path, text):
     [
         ("lr;seed\n0,001;1", "decimals with a point"),
         ("lr,seed\n0.1", "line 2 has 1 values"),
+        ("values,\nlr,seed\n1,2", "line 2 has a value in a column that has no key"),
+        ("lr,size\n-,[MB]\n1,2", "line 2 holds units"),
         ("lr,LR\n1,2", "same name"),
         ("lr,seed\n", "no points"),
         ('{"lr": 1}\n{"rl": 2}', "differ in 'lr'"),

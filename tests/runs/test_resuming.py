@@ -51,6 +51,22 @@ def test_no_signal_is_sent_unasked(local):
     assert asked["log"].count("signalled") == 1
 
 
+@pytest.mark.waits
+def test_under_torchrun_the_ranks_get_the_signal(local):
+    local.write(
+        "job.py",
+        """
+        import os, signal
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR2])
+        signal.sigwait([signal.SIGUSR2])
+        open(f"signalled{os.environ['RANK']}", "w")
+        """,
+    )
+    torchrun = ("--launcher=torchrun", "--ranks-per-node=2", f"--env={stack(*TORCH)}")
+    local.finish(*torchrun, "--time=9m", "--notice=8m", "--notice-signal=USR2", "job.py")
+    assert len(list(local.folder.glob("signalled?"))) == 2
+
+
 @pytest.mark.parametrize(
     "program",
     [

@@ -13,6 +13,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+# These two concern the whole run: the local runner's heartbeat, and the mark that `cancel` leaves.
+ALIVE, CANCELLED = "alive", "cancelled"
+
 _TAIL_BYTES = 65536
 _DUE_TO = {"TIME LIMIT": "timeout", "PREEMPTION": "preempted", "NODE FAILURE": "node-failure"}
 

@@ -12,10 +12,8 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from .ends import job_file, touch
+from .ends import ALIVE, CANCELLED, job_file, touch
 from .spawn import KILL_WAIT, signal_group
-
-ALIVE, CANCELLED = "alive", "cancelled"
 
 
 def main(args: list[str]) -> int:
@@ -37,6 +35,8 @@ def main(args: list[str]) -> int:
 
     with ThreadPoolExecutor(at_once) as pool:
         list(pool.map(run_point, [f"_{index}" for index in range(points)] or [""]))
+    if os.path.exists(alive := os.path.join(folder, ALIVE)):
+        os.utime(alive, (0, 0))
     return 0
 
 

@@ -18,6 +18,7 @@ import time
 from . import fetchers, freeze, sampler, tell
 from .ends import job_file, touch, write_json
 from .output import Labeller
+from .processes import Family, rank_of
 
 # What each starter calls a task's rank, the total, and its place on the node.
 # mpirun comes first: its tasks inherit Slurm's variables from the one proxy on each node.
@@ -145,7 +146,17 @@ class _Task:
             self.notice_at = float("inf")
             touch(job_file(self.folder, self.job, "notice"))
             if "ALIGHT_SEND_SIGNAL" in os.environ:
-                self._send(signal.Signals["SIG" + os.environ["ALIGHT_SEND_SIGNAL"]])
+                self._give_notice(*os.environ["ALIGHT_SEND_SIGNAL"].split(":"))
+
+    def _give_notice(self, name: str, to: str = "command") -> None:
+        """A launcher such as torchrun would die of the signal, so its ranks get it instead."""
+        receivers: dict[int | None, int] = {None: self.pid}
+        if to == "ranks":  # of the processes that share a rank, the first is the parent
+            receivers = {rank_of(pid): pid for pid in reversed(Family().members()[1:])}
+            receivers.pop(None, None)
+        for pid in receivers.values():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.Signals[f"SIG{name}"])
 
     def _conclude(self, code: int) -> int:
         """Record a failure of the task's own, and return the status to exit with."""

@@ -15,6 +15,8 @@ from alight.node.secrets import has_secret_shape
 MOST_POINTS = 100_000
 _LARGEST_FILE = 2**26
 
+_LAYOUT = "Give it one point on each line, and in a CSV file one first line of keys."
+
 Row = dict[str, str]
 
 
@@ -87,7 +89,7 @@ def _read_file(path: Path) -> list[Row]:
     except UnicodeDecodeError:
         raise UsageError(f"{path} is not UTF-8 text.", "Save it as CSV UTF-8.") from None
     except (ValueError, csv.Error) as error:
-        raise UsageError(f"{path}: {error}.", "Correct the file: one point on each line.") from None
+        raise UsageError(f"{path}: {error}.", _LAYOUT) from None
     if not numbered:
         raise UsageError(f"{path} has no points.", "Put the keys in a first line, then the values.")
     for number, row in numbered:
@@ -135,6 +137,10 @@ def _csv_rows(text: str) -> list[tuple[int, Row]]:
     for number, cells in lines[1:]:
         if any(cells[len(header) :]) or any(header[len(cells) :]):
             raise ValueError(f"line {number} has {len(cells)} values for {len(header)} keys")
+        if any(cell and not key for key, cell in zip(header[1:], cells[1:], strict=False)):
+            raise ValueError(f"line {number} has a value in a column that has no key")
+        if all(re.fullmatch(r"-?|[\[(][^\d,]*[\])]", cell) for cell in cells):
+            raise ValueError(f"line {number} holds units, not values")
         for cell in cells:
             if delimiter == ";" and re.fullmatch(r"-?\d+,\d+([eE][-+]?\d+)?", cell):
                 raise ValueError(f"line {number} has {cell!r}; write decimals with a point")

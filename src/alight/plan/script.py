@@ -152,7 +152,8 @@ def _notice(plan: Plan) -> list[str]:
         seconds = "seconds" if settings.total_time else limit
         lines.append(f"export ALIGHT_NOTICE_AT=$((began + {seconds} - {ahead}))")
     if settings.notice_signal:
-        lines.append(f"export ALIGHT_SEND_SIGNAL={settings.notice_signal}")
+        to = ":ranks" if plan.launch.name in ("torchrun", "accelerate", "deepspeed") else ""
+        lines.append(f"export ALIGHT_SEND_SIGNAL={settings.notice_signal}{to}")
     if settings.stall_timeout:
         lines.append(f"export ALIGHT_STALL_SECONDS={settings.stall_timeout}")
     return lines

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from alight.errors import AlightError
+from alight.node.ends import CANCELLED
 from alight.runs.ledger import read_ledger
 from alight.runs.record import Record
-from alight.runs.state import CANCELLED, Status
+from alight.runs.state import Status
 from alight.runs.watch import follow, statuses
 from alight.slurm import jobs
 from alight.slurm.jobs import State

@@ -10,11 +10,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from alight.node import ends
+from alight.node.ends import ALIVE, CANCELLED
 from alight.runs.ledger import Entry, Ledger
 from alight.runs.record import Record
 from alight.slurm.jobs import Job, State
 
-CANCELLED, ALIVE = "cancelled", "alive"
 _HEARTBEAT_LOST = 60
 # Longer than sbatch may take, so that a submission still on its way is not given up.
 _SUBMISSION_LOST = 300
@@ -201,7 +201,7 @@ def _judge(
     if end and end.status == 0:
         return "completed", False
     if job and job.state == "pending":  # also a job that was requeued on request
-        return ("cancelled", False) if was_cancelled else ("pending", True)
+        return ("cancelled", False) if was_cancelled and not job.origin else ("pending", True)
     verdict: State | None = ends.verdict(tail)  # type: ignore[assignment]
     failed: State = "out-of-memory" if ends.ran_out_of_memory(tail) else "failed"
     is_own_fault = not first.secondary if first else end is not None and end.status < 128
@@ -241,10 +241,8 @@ def _point(record: Record, attempts: list[Attempt], stop: str) -> Point:
 
 def _unqueued(record: Record, ledger: Ledger, sighting: Sighting, leader: Point | None) -> Point:
     """A point without a job. `leader` is the one before it in its lane, whose job queues it."""
-    if CANCELLED in ledger.names:
-        return Point(state="cancelled")
     if leader:
-        lost = Point(state="cancelled", reason="The job that was to queue it did not.")
+        lost = Point(state="cancelled", reason="The job that was to queue it did not run.")
         waiting = replace(leader, state="pending", attempts=(), reason="Dependency")
         return waiting if leader.is_open else lost
     if time.time() - record.created < _SUBMISSION_LOST or (

@@ -17,7 +17,6 @@ from alight.store import write_atomically
 
 OUTCOME = "outcome.json"
 _LIVE = ("pending", "running")
-_TICK = 0.1
 _LONGEST_PAUSE = 30.0
 # How long accounting and a shared file system may take to catch up with a job's end.
 _LAG = 20.0
@@ -51,6 +50,7 @@ def follow_all(records: Sequence[Record]) -> Iterator[list[Status]]:
     """
     watches = [_Watch(record) for record in records]
     pause, asked_at, over_since = 2.0, -math.inf, None
+    began = time.monotonic()
     while True:
         now = time.monotonic()
         if [watch for watch in watches if watch.has_news()]:
@@ -67,7 +67,8 @@ def follow_all(records: Sequence[Record]) -> Iterator[list[Status]]:
         for watch in watches:
             watch.look()
         if any(watch.status.is_open or watch.may_be_lagging() for watch in watches):
-            time.sleep(min(_TICK + 4 * (time.process_time() - busy), 2))  # leave the core to others
+            tick = min(0.1 + (now - began) / 100, 0.5)
+            time.sleep(min(tick + 4 * (time.process_time() - busy), 2))  # others need the core too
 
 
 class _Watch:

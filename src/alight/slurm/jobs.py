@@ -45,7 +45,7 @@ class Job(Struct, frozen=True):
     """`12`, or `12_3` for an element of an array."""
     state: State
     origin: str
-    """Text that holds the path of the job's script."""
+    """Text that holds the path of the job's script. Empty for a job on this machine."""
     reason: str = ""
     exit_code: int | None = None
     is_ending: bool = False
