@@ -12,6 +12,7 @@ from alight.plan.limits import RULES, matches
 from alight.project.settings import Settings, read_layer
 from alight.sites.load import load_site
 from alight.sites.profiles import profile_names, read_profile
+from alight.slurm.accounts import QOS_COLUMNS, parse_accounting
 from alight.slurm.facts import Association, Maintenance
 from alight.units import DAY, GIB, HOUR
 
@@ -191,8 +192,20 @@ def test_passed_options_count():
         return fit(Settings(gpus=1, time=HOUR, sbatch=(option,)), SITES["capella"], "one")
 
     assert passing("--exclusive").cost.amount == 4
-    assert passing("--mem-per-cpu=2G").memory is None
+    assert passing("--exclusive=user").cost.amount == 1
+    assert passing("mem-per-cpu 2G").memory == 28 * GIB
+    assert not any(line.startswith("--mem") for line in header(passing("--mem-per-gpu=2G")))
+    with pytest.raises(Refusal, match="memory"):
+        passing("--mem-per-gpu=200G")
     assert "--gpus-per-node=1" in header(passing("--gres=nvme:10"))
+
+
+def test_limit_on_one_type_of_gpu():
+    row = dict.fromkeys(QOS_COLUMNS, "") | {"Name": "normal", "MaxTRESPU": "cpu=2K,gres/gpu:h100=8"}
+    (qos,) = parse_accounting({"AccountingStorageEnforce": "limits"}, [row], []).qos
+    assert (qos.max_cpus, qos.max_gpus, qos.max_gpus_by_type) == (2048, None, {"h100": 8})
+    assert "--gpus 8." in refusal(replace(SITES["capella"], qos=(qos,)), "--gpus 12").fix
+    assert fitted(replace(SITES["alpha"], qos=(qos,)), "--gpus 16").nodes == 2
 
 
 def test_nobodys_credit_is_spent_on_a_guess():

@@ -113,7 +113,11 @@ def _explain(wish: Wish, offers: list[Offer]) -> Iterator[Finding]:
         key=lambda each: each[:2],
     )
     closest = near[0][2] if near else offers[0].partition.name
-    requests = list(dict.fromkeys(_flags(settings, c) for *_, name, c in near if name == closest))
+    by_direction: dict[object, str] = {}  # of two requests that both ask for less, the nearer
+    for *_, name, changed in near:
+        if name == closest:
+            by_direction.setdefault(_direction(settings, changed), _flags(settings, changed))
+    requests = list(by_direction.values())[:2]
     offer = min(
         (offer for offer in offers if offer.partition.name == closest),
         key=lambda offer: (len(offer.problems), _first_step(settings, offer)),
@@ -125,8 +129,7 @@ def _explain(wish: Wish, offers: list[Offer]) -> Iterator[Finding]:
     first, *others = one_per_rule.values()
     advice = [first.hint, _elsewhere(wish)]
     if requests:
-        shown = requests[: 1 if first.rule == "time-limit" else 2]
-        advice.append(f"The nearest request that could start: {', or '.join(shown)}.")
+        advice.append(f"The nearest request that could start: {', or '.join(requests)}.")
     if first.rule == "time-limit" and not settings.total_time and not wish.interactive:
         advice.append("If the command resumes from checkpoints, use --total-time instead.")
     yield as_finding(first, " ".join(filter(None, advice)), "This job could never start: ")
@@ -180,6 +183,14 @@ def _distance(asked: Settings, changed: Settings) -> float:
         return 0 if before == after else 100 if after is None and isinstance(before, int) else 1
 
     return sum(apart(getattr(asked, key), getattr(changed, key)) for key in (*_FLAGS, "gpu_type"))
+
+
+def _direction(asked: Settings, changed: Settings) -> object:
+    pairs = ((getattr(asked, key), getattr(changed, key)) for key in (*_FLAGS, "gpu_type"))
+    return tuple(
+        (after > before) - (after < before) if isinstance(before, int) and after else after
+        for before, after in pairs
+    )
 
 
 def _flags(asked: Settings, changed: Settings) -> str:

@@ -47,7 +47,7 @@ def directives(wish: Wish, offer: Offer, partitions: str) -> Iterator[Directive]
     share = "the whole node" if offer.whole_nodes else "in proportion to the GPUs"
     share *= offer.whole_nodes or offer.gpus_per_node > 0
     yield Directive("cpus-per-task", str(offer.cpus_per_task), share * (not settings.cpus_per_task))
-    if offer.memory:
+    if offer.memory and (settings.mem is not None or not wish.passes_memory):
         yield Directive("mem", format_memory(offer.memory), share * (not settings.mem))
     elif settings.mem == 0:
         yield Directive("mem", "0")
@@ -75,7 +75,7 @@ def _why_tasks(offer: Offer) -> str:
 def _gpus(wish: Wish, offer: Offer) -> Iterator[Directive]:
     site = wish.site
     amount = ":".join(filter(None, (named_gpu_type(wish, offer), str(offer.gpus_per_node))))
-    if site.gpu_option == "gres" and not wish.passes("--gres"):  # a second --gres would win
+    if site.gpu_option == "gres" and wish.passed("gres") is None:  # a second --gres would win
         yield Directive("gres", f"gpu:{amount}")
     else:
         yield Directive("gpus-per-node", amount)

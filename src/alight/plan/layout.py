@@ -1,15 +1,17 @@
 """Spell a request out for one partition: nodes, tasks, and a fair share of cores and memory."""
 
+import contextlib
 import math
 from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
+from alight.errors import UsageError
 from alight.plan.access import accesses, ceiling
 from alight.plan.limits import matches, problems_with
-from alight.plan.offer import Access, Offer, Wish
+from alight.plan.offer import MEMORY_OPTIONS, Access, Offer, Wish
 from alight.sites.schema import NodeType, Partition
-from alight.units import GIB, HOUR, MIB, MINUTE
+from alight.units import GIB, HOUR, MIB, MINUTE, parse_memory
 
 TEST_TIME = 15 * MINUTE
 _DEFAULT_TIME = HOUR
@@ -83,7 +85,7 @@ def _offer(
     settings = wish.settings
     nodes, gpus = _spread(wish, size)
     tasks = wish.tasks_on_node(gpus * kind[0].devices_per_gpu)
-    whole = partition.whole_nodes or wish.passes("--exclusive")
+    whole = partition.whole_nodes or wish.passed("exclusive") == ""
     needs = (gpus, tasks * (settings.cpus_per_task or 1), settings.mem or 0)
     pool = [node for node in kind if not any(_shortfall(node, needs))]
     pool = pool or [min(kind, key=lambda node: _shortfall(node, needs))]
@@ -98,7 +100,9 @@ def _offer(
     if settings.mem and partition.max_memory_per_cpu:  # Slurm would add these CPUs itself
         cpus = max(cpus, math.ceil(settings.mem / partition.max_memory_per_cpu / tasks))
     memory = settings.mem or None
-    if settings.mem is None and not _memory_is_left_to_slurm(wish, partition):
+    if settings.mem is None and wish.passes_memory:
+        memory = _passed_memory(wish, cpus * tasks, gpus)
+    elif settings.mem is None and not partition.automatic_memory:
         fair = _least(*(_memory_share(n, partition, gpus, cpus * tasks, whole) for n in pool))
         by_cpus = (partition.max_memory_per_cpu or 0) * cpus * tasks or None
         memory = fair and most("memory", (fair, by_cpus))
@@ -127,8 +131,12 @@ def _shortfall(node: NodeType, needs: tuple[int, int, int]) -> tuple[int, ...]:
     return tuple(0 if h is None else max(0, n - h) for n, h in zip(needs, has, strict=True))
 
 
-def _memory_is_left_to_slurm(wish: Wish, partition: Partition) -> bool:
-    return partition.automatic_memory or wish.passes("--mem", "--mem-per-cpu", "--mem-per-gpu")
+def _passed_memory(wish: Wish, cpus: int, gpus: int) -> int | None:
+    """It counts against limits and in the price. A malformed amount is for sbatch to reject."""
+    for option, times in zip(MEMORY_OPTIONS, (1, cpus, gpus), strict=True):
+        with contextlib.suppress(UsageError):
+            return parse_memory(wish.passed(option) or "") * times or None
+    return None
 
 
 def _in_proportion(amount: int | None, node: NodeType, gpus: int) -> int | None:

@@ -76,6 +76,12 @@ def problems_with(wish: Wish, offer: Offer) -> Iterator[Problem]:
                 certain = f"{bound}_{measure}" not in owner.unverified
                 rule = f"{_who(owner)} {'allows at most' if bound == 'max' else 'needs at least'}"
                 yield from _compare(wish, offer, measure, limit, rule, certain, bound == "max")
+    gpu_type = (offer.node.gpu_type or "").lower()
+    for owner in binding(wish.site, partition, offer.access, "max_gpus_by_type"):
+        if (limit := (owner.max_gpus_by_type or {}).get(gpu_type)) is not None:
+            rule = f"of the type {gpu_type}, {_who(owner)} allows at most"
+            certain = "max_gpus_by_type" not in owner.unverified
+            yield from _compare(wish, offer, "gpus", limit, rule, certain)
 
 
 def _who(owner: Limits) -> str:
@@ -169,7 +175,7 @@ def _compare(
         if is_total and is_ceiling and offer.nodes > 1:
             change += (_resized(wish, max(1, limit * offer.nodes // asked), offer.gpus_per_node),)
         scope = " per node" if measure.endswith("_per_node") else ""
-        amount = {"time": format_time, "memory": format_size}.get(what, str)(asked)
+        amount = {"time": format_time, "memory": format_size}.get(what, "{:,}".format)(asked)
         message = f"{rule} {_SHOW[what](limit)}{scope}, not {amount}"
         yield Problem(f"{what}-limit", message, change, certain)
 

@@ -11,6 +11,7 @@ from alight.sites.schema import NodeType, Partition, Site
 from alight.slurm.facts import Association, Qos
 
 Change = dict[str, Any]
+MEMORY_OPTIONS = ("mem", "mem-per-cpu", "mem-per-gpu")
 
 
 class Wish(Struct, frozen=True):
@@ -28,9 +29,17 @@ class Wish(Struct, frozen=True):
         """The kind of special partition or QoS that was asked for."""
         return "test" if self.settings.test else "interactive" if self.interactive else None
 
-    def passes(self, *options: str) -> bool:
-        """Whether one of these sbatch options is passed through."""
-        return any(word.partition("=")[0] in options for word in self.settings.sbatch)
+    def passed(self, option: str) -> str | None:
+        """The value of an sbatch option that is passed through: "" for a flag, None if absent."""
+        for word in reversed(self.settings.sbatch):
+            name, _, value = word.strip().lstrip("-").replace(" ", "=", 1).partition("=")
+            if name == option:
+                return value.strip()
+        return None
+
+    @property
+    def passes_memory(self) -> bool:
+        return any(self.passed(option) is not None for option in MEMORY_OPTIONS)
 
     def tasks_on_node(self, devices: int) -> int:
         return (self.settings.ranks_per_node or devices or 1) if self.tasks == "per-device" else 1

@@ -18,7 +18,7 @@ Table = dict[str, Any]
 
 LARGEST_PROFILE = 2**20
 # Their keys are the author's own words, not fields.
-_FREE_TABLES = ("rules", "gpu_types", "options")
+_FREE_TABLES = ("rules", "gpu_types", "max_gpus_by_type", "options")
 
 
 def profile_names() -> list[str]:

@@ -148,8 +148,6 @@ class Site(Facts, frozen=True, kw_only=True):
     """Further sbatch options for every job, each with its reason."""
     max_array_size: Count | None = None
     max_submitted_jobs: Count | None = None
-    requeue: bool = True
-    """Whether a job may requeue itself."""
 
     purge_modules: bool = False
     module_paths: tuple[str, ...] = ()
@@ -176,7 +174,6 @@ class Site(Facts, frozen=True, kw_only=True):
     """How to get a work area, for a user who has none."""
     node_tmp: str | None = None
     """Node-local disk, if not `$TMPDIR` or /tmp."""
-    node_tmp_is_memory: bool = False
     storage: tuple[Area, ...] = ()
     quota_commands: tuple[tuple[str, ...], ...] = ()
     rules: Rules = Rules()

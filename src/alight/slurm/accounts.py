@@ -93,7 +93,14 @@ def _limits(row: Row) -> dict[str, Any]:
     # What a user, account or group may hold in all also bounds any one job.
     totals = [tres.pairs(row.get(key)) for key in ("MaxTRES", "MaxTRESPU", "MaxTRESPA", "GrpTRES")]
     per_node, least = tres.pairs(row["MaxTRESPerNode"]), tres.pairs(row.get("MinTRES"))
-    limits = {
+    typed = {key for total in totals for key in total if key.startswith(tres.TYPED_GPU)}
+    limits: dict[str, Any] = {
+        "max_gpus_by_type": {
+            key.removeprefix(tres.TYPED_GPU): most
+            for key in sorted(typed)
+            if (most := _smallest(tres.number(total.get(key)) for total in totals)) is not None
+        }
+        or None,
         "max_time": tres.seconds(row["MaxWall"]),
         "max_submitted_jobs": tres.number(row.get("MaxSubmitPU") or row.get("MaxSubmit")),
     }

@@ -162,7 +162,11 @@ def _rates(weights: str | None, flags: str, unit: str) -> Rates:
         node=split("node")[0],
         cpu=split("cpu")[0],
         gpu=split("gres/gpu")[0],
-        gpu_types={key[9:]: split(key)[0] for key in given if key.startswith("gres/gpu:")},
+        gpu_types={
+            key.removeprefix(tres.TYPED_GPU): split(key)[0]
+            for key in given
+            if key.startswith(tres.TYPED_GPU)
+        },
         gib=per_unit * _GIB_IN.get(memory_unit, 1024),
         combine="max-plus-gpus"
         if "MAX_TRES_GRES" in set_flags

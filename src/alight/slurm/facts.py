@@ -26,6 +26,7 @@ class Limits(Facts, frozen=True, kw_only=True):
     min_gpus: Count | None = None
     max_gpus: Count | None = None
     max_gpus_per_node: Count | None = None
+    max_gpus_by_type: dict[str, Count] | None = None
     min_cpus: Count | None = None
     max_cpus: Count | None = None
     max_cpus_per_node: Count | None = None

@@ -4,6 +4,7 @@ import re
 
 from alight.units import MIB, parse_memory, parse_time
 
+TYPED_GPU = "gres/gpu:"
 _UNSET = ("", "(null)", "N/A", "NONE", "UNLIMITED", "INFINITE", "ALL")
 
 
