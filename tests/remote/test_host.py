@@ -124,7 +124,7 @@ def test_a_python_is_fetched_where_there_is_none(connect):
 def test_files_for_alight_itself_are_sent_even_if_ignored(laptop):
     laptop.write(".gitignore", "*.out")
     log = laptop.write("slurm-1.out", "torch.OutOfMemoryError: CUDA out of memory.\n")
-    assert laptop.json("why", "--host", "lab", "--log", log)["cause"] == "gpu-oom"
+    assert laptop.json("why", "--host", "lab", "--log", log, status=1)["cause"] == "gpu-oom"
 
 
 def test_an_unknown_host_key_is_not_accepted(laptop, login):
@@ -164,7 +164,7 @@ def test_a_cut_during_sync_loses_nothing(laptop, login):
         laptop.write(name, content)
     before = laptop.link.passed["up"]
     laptop.link.cut_after(8_000_000, "up")
-    assert "dropped" in laptop.alight("env", "exec", "--host", "lab", "true").stderr
+    assert "dropped" in laptop.alight("env", "exec", "--host", "lab", "--yes", "true").stderr
     until(lambda: len(list(login.copy.glob("data/*"))) == len(files))
     assert {name: (login.copy / name).read_bytes() for name in files} == files
     assert laptop.link.passed["up"] - before < 15_000_000  # it did not start again

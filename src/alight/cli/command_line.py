@@ -45,22 +45,29 @@ class CommandLine:
     def has(self, *options: str) -> bool:
         return any(option in self.options for option in options)
 
+    def drop_unless_known(self, *options: str) -> None:
+        """For an option that means something to the laptop, whatever the command."""
+        for option in self.options.keys() & options & set(self.rest):
+            if option not in self._known_options():
+                self.rest.remove(option)
+
     def _takes_value(self, word: str) -> bool:
         """Whether the next word belongs to this option: true of `-yN`, false of `-N2`."""
+        known = self._known_options()
+        if word.startswith("--"):
+            return known.get(word, False)
+        *flags, last = (known.get(f"-{letter}", False) for letter in word[1:])
+        return last and not any(flags)
+
+    def _known_options(self) -> dict[str, bool]:
+        """The subcommand's options, and whether each takes a value."""
         from alight.cli.group import COMMANDS
 
         first, _, second = self.name.partition(" ")
         if first not in COMMANDS:
-            return False
+            return {}
         command = importlib.import_module(f"alight.cli.{first}").command
         if second:
             command = command.commands.get(second, command)
-        valued = [
-            spelling
-            for parameter in command.params
-            if parameter.param_type_name == "option" and not (parameter.is_flag or parameter.count)
-            for spelling in parameter.opts
-        ]
-        if word.startswith("--"):
-            return word in valued
-        return [f"-{letter}" in valued for letter in word[1:]] == [False] * len(word[2:]) + [True]
+        options = (each for each in command.params if each.param_type_name == "option")
+        return {word: not (each.is_flag or each.count) for each in options for word in each.opts}

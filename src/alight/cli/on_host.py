@@ -25,6 +25,7 @@ def run_on_host(line: CommandLine, project: Project, settings: Settings, place: 
     if os.fsencode(project.root) != place.root:  # the run belongs to another project
         root = Path(os.fsdecode(place.root))
         project = Project(root, root)
+    line.drop_unless_known("--yes", "-y")
     entering = line.name == "shell" and not line.has("--ssh-config")
     errand = Errand(
         place=place,

@@ -1,5 +1,6 @@
 """Run the forwarded command on the host, with streams like those that it has on the laptop."""
 
+import atexit
 import contextlib
 import fcntl
 import os
@@ -72,7 +73,15 @@ def _become(
     sys.stdout.reconfigure(line_buffering=os.isatty(1))  # type: ignore[union-attr]
     sys.argv = ["alight", *map(os.fsdecode, command.arguments)]
     time.tzset()
-    sys.exit(main())
+    try:
+        main()
+    except SystemExit as end:
+        # Taking the interpreter apart would add a tenth to a quick command's time.
+        atexit._run_exitfuncs()
+        for stream in (sys.stdout, sys.stderr):
+            stream.flush()
+        os._exit(int(end.code or 0))
+    os._exit(0)
 
 
 class _Relay:

@@ -30,6 +30,9 @@ _UNPACK = (
     ' cd "$upload" && tar -xzmf - && bash install.sh; status=$?; rm -rf "$upload"; exit $status'
 )
 _AGENT = b"""\
+import gc
+
+gc.set_threshold(50_000)  # start-up makes many objects and no garbage
 from alight.cli.main import main
 from alight.remote.agent import serve
 

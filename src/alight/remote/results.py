@@ -76,7 +76,7 @@ def _named(word: bytes, root: bytes, cwd: bytes) -> Sources:
             f"The host has no run or file called {os.fsdecode(word)}.",
             f"Paths count from {os.fsdecode(here)}.",
         )
-    sources = {}
+    sources: Sources = {}
     for top in (os.path.normpath(os.path.join(here, os.path.expanduser(each))) for each in found):
         inside = os.path.commonpath([top, root]) == root
         place = os.path.relpath(top, root) if inside else os.path.join(cwd, os.path.basename(top))
