@@ -11,8 +11,8 @@ import tempfile
 from pathlib import Path
 
 from bench.measure import medians, report, timed
-from tests.recipes.support import MODEL, RECIPES, WORDS_STACK
-from tests.support.stacks import stack
+from tests.recipes.support import MODEL, RECIPES
+from tests.support.stacks import ML, stack
 
 WORDS = RECIPES / "words"
 BATCH_SIZES = (64, 128, 256, 512, 1024)
@@ -75,7 +75,7 @@ store.publish(results.parent, folder, store.read_manifest(Path("out")) | {"words
 
 def python(folder, *words):
     """Returns what it printed and its peak memory in MB."""
-    argv = [stack(*WORDS_STACK) / "bin/python", *map(str, words)]
+    argv = [stack(*ML) / "bin/python", *map(str, words)]
     variables = os.environ | {"PYTHONPATH": str(WORDS), "PYTHONDONTWRITEBYTECODE": "1"}
     with tempfile.TemporaryFile() as log:
         process = subprocess.Popen(
@@ -88,10 +88,14 @@ def python(folder, *words):
     return printed, usage.ru_maxrss / 1024
 
 
-def embedding(run, embed, text):
+def embedding(run):
     count, size, ours, theirs, cosine, half = json.loads(run("-c", EMBEDDING)[0])
     print(f"{count:,} words: {count / ours:,.0f} a second, worst cosine {cosine:.7f}")
     report(f"embedding, against batches of {size}", ours, theirs, at_most=1 / 3 if half else 1 / 2)
+    return size
+
+
+def whole_command(run, embed, text, size):
     plain = functools.partial(run, "-c", PLAIN_SCRIPT, text, WORDS / "stop_words.txt", size)
     figures = medians(timed(lambda: embed(text)), timed(plain), repeats=3)
     report("whole embed.py, against a plain script", *figures, at_most=0.5)
@@ -121,7 +125,7 @@ def main():
         Path("large.txt").write_bytes((data + b"\n") * 100)
         large, small = embed("large.txt")[1], embed("text.txt")[1]
         report("peak memory on 100 times the text", large, small, at_most=1.1, unit="MB")
-        embedding(run, embed, "text.txt")
+        whole_command(run, embed, "text.txt", embedding(run))
         queries(run)
 
 

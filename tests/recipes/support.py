@@ -10,10 +10,9 @@ from tests.support.stacks import ML, stack
 RECIPES = Path(__file__).parents[2] / "src/alight/recipes"
 WORDS = RECIPES / "words"
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
-WORDS_STACK = tuple({*ML, "beautifulsoup4", "matplotlib", "rapidfuzz", "gensim"})
 
 
-def start(*words, cwd, requirements=WORDS_STACK, **variables):
+def start(*words, cwd, requirements=ML, **variables):
     """A Python that has a recipe's libraries."""
     return subprocess.Popen(
         [stack(*requirements) / "bin/python", "-B", *map(str, words)],

@@ -6,8 +6,7 @@ import shlex
 import pytest
 
 from alight.recipes.catalog import recipes
-from tests.recipes.support import WORDS_STACK
-from tests.support.stacks import stack
+from tests.support.stacks import ML, stack
 
 heavy = pytest.mark.heavy
 
@@ -39,7 +38,7 @@ def test_trains_on_two_nodes(cluster, name, command, size, result):
 @pytest.mark.parametrize("name", ["lightning", "mpi"])
 def test_the_first_command_works_without_slurm(local, name):
     local.alight("new", name, ".")
-    ready = ["--env", stack(*WORDS_STACK)] if name == "lightning" else []
+    ready = ["--env", stack(*ML)] if name == "lightning" else []
     log = local.finish(*ready, *recipes()[name].first_command.split()[3:])["log"]
     assert_one_group_learned(log, 2)
 

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import store
-from tests.recipes.support import MODEL, WORDS, WORDS_STACK, python, start
-from tests.support.stacks import stack
+from tests.recipes.support import MODEL, WORDS, python, start
+from tests.support.stacks import ML, stack
 from tests.support.workspace import until
 
 SAMPLE = (WORDS / "sample.txt").read_text()
@@ -191,7 +191,7 @@ def three_commands(user, *options):
 
 
 def test_on_two_offline_nodes_with_an_empty_model_cache(cluster):
-    cluster.variables["ALIGHT_ENV"] = stack(*WORDS_STACK)
+    cluster.variables["ALIGHT_ENV"] = stack(*ML)
     assert "on 2 x cpu" in three_commands(cluster, "-N2")
 
 

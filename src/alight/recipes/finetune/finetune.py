@@ -10,6 +10,9 @@ from accelerate import Accelerator
 from accelerate.utils import set_seed
 from transformers import AutoModelForCausalLM, AutoTokenizer, get_linear_schedule_with_warmup
 
+# Examples kept out of training. Their loss rises once the model starts to learn the text by heart.
+HELD_OUT = 8
+
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
@@ -49,28 +52,31 @@ def main() -> None:
     set_seed(0)
     tokenizer = AutoTokenizer.from_pretrained(options.model)
     tokens = torch.tensor(tokenizer(read_text(options.text), verbose=False).input_ids)
-    if len(tokens) < options.context * options.batch * accelerator.num_processes:
+    if len(tokens) < options.context * (HELD_OUT + options.batch * accelerator.num_processes):
         sys.exit("The text is too short for one step. Lower --context or --batch.")
     examples = tokens.unfold(0, options.context, options.context)
+    examples = examples[torch.randperm(len(examples))]
+    held_out, examples = examples[:HELD_OUT].to(accelerator.device), examples[HELD_OUT:]
     loader = torch.utils.data.DataLoader(examples, options.batch, shuffle=True, drop_last=True)
 
-    model = AutoModelForCausalLM.from_pretrained(options.model, dtype=torch.float32).train()
+    model = AutoModelForCausalLM.from_pretrained(options.model, dtype=torch.float32)
     optimizer = torch.optim.AdamW(model.parameters(), options.lr)
     schedule = get_linear_schedule_with_warmup(optimizer, options.steps // 20, options.steps)
     # From here on each rank gets its own share of the batches, and gradients are averaged.
     model, optimizer, loader = accelerator.prepare(model, optimizer, loader)
-    accelerator.print(f"training with {accelerator.num_processes} x {accelerator.device.type}")
+    say = accelerator.on_main_process(print)  # accelerator.print would speak on every node
+    say(f"training with {accelerator.num_processes} x {accelerator.device.type}")
 
     for step, batch in enumerate(islice(chain.from_iterable(repeat(loader)), options.steps), 1):
-        loss = model(batch, labels=batch).loss
-        accelerator.backward(loss)
+        accelerator.backward(model.train()(batch, labels=batch).loss)
         accelerator.clip_grad_norm_(model.parameters(), 1)
         optimizer.step()
         schedule.step()
         optimizer.zero_grad()
         if step in (1, options.steps) or step % 10 == 0:
-            mean = accelerator.reduce(loss.detach(), "mean")
-            accelerator.print(f"step {step} loss {mean:.4f}", flush=True)
+            with torch.no_grad():
+                loss = model.eval()(held_out, labels=held_out).loss
+            say(f"step {step} loss {loss:.4f} on held-out text", flush=True)
 
     weights = accelerator.get_state_dict(model)  # every rank takes part if the model is sharded
     if accelerator.is_main_process:
