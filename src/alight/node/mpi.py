@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import glob
 import os
+import shlex
 import subprocess
 import sys
 
@@ -25,6 +26,10 @@ def main(arguments: list[str]) -> int:
     found = [path for at in _LIBRARY_FOLDERS for path in sorted(glob.glob(f"{at}/libpmi2.so*"))]
     if library == "intel" and found:
         print(f"export I_MPI_PMI_LIBRARY=${{I_MPI_PMI_LIBRARY-{found[0]}}}")
+    # Installed by pip, it has no module, and only its mpirun would find its network drivers.
+    providers = f"{os.path.dirname(os.path.dirname(sys.executable))}/lib/libfabric"
+    if library == "intel" and os.path.isdir(providers):
+        print(f"export FI_PROVIDER_PATH=${{FI_PROVIDER_PATH-{shlex.quote(providers)}}}")
     return 0
 
 
