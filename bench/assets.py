@@ -7,7 +7,7 @@ from tests.support.stacks import ML, stack
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 # Left alone the call takes minutes, so it is cut off: the true ratio is smaller still.
-CUT_OFF = 60
+CUT_OFF = 30
 TIMED_CALL = """
     import os, signal, time, urllib.request
     {imports}

@@ -1,6 +1,7 @@
 """What reading a project finds."""
 
 import textwrap
+from pathlib import Path
 
 import pytest
 
@@ -250,12 +251,11 @@ def test_hostile_input_ends(find):
     [((), "sentence-transformers/all-MiniLM-L6-v2"), (("--model", "org/b"), "org/b")],
 )
 def test_the_words_recipe(arguments, expected):
-    from pathlib import Path
-
     folder = Path(recipes).with_name("words")
     words, project = ("embed.py", "sample.txt", "--out", "o", *arguments), Project(folder, folder)
     assets = find_assets(words, read_code(words, project), project, Settings())
-    assert ({asset.name for asset in assets.items}, assets.unresolved) == ({expected}, ())
+    found = {(asset.name, asset.revision) for asset in assets.items}
+    assert (found, assets.unresolved) == ({(expected, None)}, ())
 
 
 @pytest.mark.parametrize(
@@ -307,3 +307,9 @@ def test_a_default_in_the_code_gives_way_too(find, choice):
     source += "AutoModel.from_pretrained(name)"
     assert labels(find(source)) == ["org/default"]
     assert labels(find(source, "--model", "org/a")) == ["org/a"]
+
+
+def test_single_files_are_fetched_together(find):
+    source = "from huggingface_hub import hf_hub_download as get\n"
+    source += 'for name in ("a.json", "b.bin"):\n  get("org/a", name, subfolder="sub")'
+    assert [asset.files for asset in find(source).items] == [("sub/a.json", "sub/b.bin")]

@@ -50,7 +50,7 @@ class Asset(Struct, frozen=True, kw_only=True):
     @property
     def essence(self) -> str:
         """The same for two mentions that download and load the same thing."""
-        return repr(replace(self, certainty="declared", own_token=False, file=None, line=None))
+        return ascii(replace(self, certainty="declared", own_token=False, file=None, line=None))
 
 
 class Assets(Struct, frozen=True):

@@ -61,6 +61,11 @@ def truth_of(test: Code, values: Evaluate) -> bool | None:
             if not all(side is None or isinstance(side, str) for side in sides):
                 return None
             return bool(sides[0] == sides[1]) == isinstance(sign, ast.Eq | ast.Is)
+        case ast.Compare(left, [ast.In() | ast.NotIn() as member], [right]):
+            match _only(test.at(left), values), _only(test.at(right), values):
+                case str(part), str(text):
+                    return (part in text) == isinstance(member, ast.In)
+            return None
         case ast.Compare(left, [ast.Gt() | ast.GtE() | ast.Lt() as sign], [right]):
             match values(test.at(left)), values(test.at(right)):
                 case [int(one)], [int(other)]:

@@ -40,6 +40,8 @@ def assets_of(call: Code, loader: Loader, evaluator: Evaluator, cwd: Path) -> li
     if options.get("pretrained") in ([None], [False]):
         return []
     names = _names(call, loader, evaluator)
+    # Attributes go by name alone, so `snapshot.name` may be taken for the model's name.
+    options["revision"] = [each for each in options.get("revision", ()) if each not in names]
     remote = [
         name
         for name in names

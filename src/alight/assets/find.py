@@ -1,7 +1,7 @@
 """Which assets a command needs. Quick when it needs none, or when nothing has changed."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import accumulate, islice
 from pathlib import Path
@@ -65,7 +65,7 @@ def find_assets(
     # Whoever declares a kind of asset has answered the question of which ones the code loads.
     answered = {f"unnamed-{asset.kind}" for asset in declared}
     unresolved = [finding for finding in found.unresolved if finding.rule not in answered]
-    return replace(found, items=(*declared, *best.values()), unresolved=tuple(unresolved))
+    return replace(found, items=(*declared, *_merged(best.values())), unresolved=tuple(unresolved))
 
 
 def find_in_folder(project: Project, settings: Settings) -> Assets:
@@ -87,6 +87,16 @@ def find_in_folder(project: Project, settings: Settings) -> Assets:
     )
 
 
+def _merged(assets: Iterable[Asset]) -> list[Asset]:
+    """Single files of one repository become one download."""
+    merged: dict[tuple[str, bool, str], Asset] = {}
+    for asset in assets:
+        key = (replace(asset, files=()).essence, bool(asset.files), asset.certainty)
+        first = merged.setdefault(key, asset)
+        merged[key] = replace(first, files=tuple(dict.fromkeys(first.files + asset.files)))
+    return list(merged.values())
+
+
 def _may_download(module: Module) -> bool:
     imported = (statement.module.partition(".")[0] for statement in module.outline.imports)
     return not _LIBRARIES.isdisjoint(imported) or any(s in module.source for s in _SIGNS_IN_CODE)
@@ -99,8 +109,10 @@ def _is_local(asset: Asset, cwd: Path) -> bool:
 
 
 def _search(variants: list[list[str]], code: Code, settings: Settings) -> Assets:
-    sources = (part for module in code.modules for part in (str(module.path), module.source))
-    given = repr((variants, settings.variables, code.shell))
+    sources = (
+        part for module in code.modules for part in (str(module.path), module.source.encode())
+    )
+    given = ascii((variants, settings.variables, code.shell))
     key = digest(given, str(os.stat(Path(__file__).with_name("search.py")).st_mtime_ns), *sources)
     file = home() / "cache/assets" / digest(str(code.project.cwd), str(code.script))
     with suppress(OSError, msgspec.DecodeError):

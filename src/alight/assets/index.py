@@ -9,6 +9,8 @@ from alight.project.modules import Module
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 UNKNOWN = ...
+_CHOICES = (ast.If, ast.IfExp)
+_UNREADABLE_CHOICES = (ast.BoolOp, ast.Match, ast.Try, ast.Lambda)
 
 
 class Scope:
@@ -62,6 +64,7 @@ class Code(NamedTuple):
 
 # A test and the outcome that it must have; None for one that cannot be read.
 Conditions = tuple[tuple[Code, bool] | None, ...]
+_Visit = tuple[ast.AST, Scope, Conditions]
 
 
 class Option(NamedTuple):
@@ -91,22 +94,20 @@ class Index:
             path = module.path
             scope = Scope(path, module.tree, None)
             self.modules[path.parent.name if path.stem == "__init__" else path.stem].append(scope)
-            waiting: list[tuple[ast.AST, Scope, Conditions]]
-            waiting = [(module.tree, scope, () if module.is_certain else (None,))]
+            waiting: list[_Visit] = [(module.tree, scope, () if module.is_certain else (None,))]
             while waiting:
                 node, scope, conditions = waiting.pop()
                 if conditions:
                     self.conditions[node] = conditions
+                if type(node) is ast.Name:  # a third of all nodes
+                    self.mentions.add(node.id)
+                    continue
                 scope = self._note(node, scope)
-                waiting += [
-                    (each, scope, conditions + more) for each, more in _children(node, scope)
-                ][::-1]
+                waiting += _children(node, scope, conditions)[::-1]
 
     def _note(self, node: ast.AST, scope: Scope) -> Scope:
         """Returns the scope of the node's children."""
         match node:
-            case ast.Name(id=name):
-                self.mentions.add(name)
             case ast.Constant(value=str()):
                 self.texts.append(Code(node, scope))
             case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name)):
@@ -183,13 +184,12 @@ class Index:
             self.environ.append((flags[0], value))
 
 
-def _children(node: ast.AST, scope: Scope) -> list[tuple[ast.AST, Conditions]]:
-    """Each with what must hold for it to run."""
-    if not isinstance(node, ast.If | ast.IfExp):
-        is_unsure = isinstance(node, ast.BoolOp | ast.Match | ast.Try | ast.Lambda)
-        return [(each, (None,) * is_unsure) for each in ast.iter_child_nodes(node)]
-    children: list[tuple[ast.AST, Conditions]] = [(node.test, ())]
+def _children(node: ast.AST, scope: Scope, conditions: Conditions) -> list[_Visit]:
+    if not isinstance(node, _CHOICES):
+        conditions += (None,) * isinstance(node, _UNREADABLE_CHOICES)
+        return [(each, scope, conditions) for each in ast.iter_child_nodes(node) if each._fields]
+    children: list[_Visit] = [(node.test, scope, conditions)]
     for part, holds in ((node.body, True), (node.orelse, False)):
-        condition = (Code(node.test, scope), holds)
-        children += [(each, (condition,)) for each in (part if isinstance(part, list) else [part])]
+        inner = (*conditions, (Code(node.test, scope), holds))
+        children += [(each, scope, inner) for each in (part if isinstance(part, list) else [part])]
     return children

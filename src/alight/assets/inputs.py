@@ -24,12 +24,12 @@ class Inputs(Struct):
             text = path.read_text(encoding="utf-8-sig") if is_config else None
         except (OSError, ValueError):
             text = None
-        self.files[str(path)] = digest(repr(text))
+        self.files[str(path)] = digest(ascii(text))
         return text
 
     def variable(self, name: str) -> str | None:
         value = os.environ.get(name)
-        self.variables[name] = digest(repr(value))
+        self.variables[name] = digest(ascii(value))
         return value
 
     def are_unchanged(self) -> bool:

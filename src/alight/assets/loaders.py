@@ -1,6 +1,7 @@
 """The calls that download something, and what their arguments mean."""
 
 import re
+from functools import cache
 from typing import NamedTuple
 
 from alight.assets.asset import Kind
@@ -82,6 +83,7 @@ _OWN_DOWNLOADS = (
 )
 
 
+@cache
 def loader_for(dotted: str) -> Loader | None:
     return next((loader for loader in LOADERS if re.fullmatch(loader.pattern, dotted)), None)
 
