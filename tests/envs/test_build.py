@@ -11,6 +11,7 @@ import threading
 from functools import partial
 from pathlib import Path
 
+import pexpect
 import pytest
 
 from tests.envs.support import add_wheel, built, inside, lock, stock
@@ -269,3 +270,39 @@ def test_only_old_leftovers_of_dead_jobs_are_swept(local):
     local.alight("env", "build")
     until(lambda: len(list((local.top / "tmp").glob("alight-job-*"))) == 3, timeout=60)
     assert not (local.top / "tmp/alight-job-dead").exists()
+
+
+def test_exec_keeps_the_terminal(local):
+    stock(local, "alpha")
+    program, *words = map(str, local.argv("alight", "env", "exec", "python", "-q"))
+    python = pexpect.spawn(program, words, cwd=local.folder, timeout=120)
+    python.expect(">>> ")
+    python.sendintr()
+    python.expect("KeyboardInterrupt")
+    python.sendline("import alpha; exit(alpha.VERSION * 2)")
+    python.expect("1.01.0")
+
+
+def test_odd_folder_names(local):
+    stock(local)
+    odd = "a b,c 'd' $e %f [g] é#"
+    local.variables |= {
+        "TMPDIR": local.make_folder(local.top / f"tmp {odd}"),
+        "ALIGHT_STORE": local.top / f"store {odd}",
+    }
+    local.folder = local.make_folder(local.top / odd)
+    local.write("alight.toml", 'overrides = ["beta"]')
+    add_package(local)
+    for requirements in ("alpha\n-e .", "alpha\n-e .\ngamma"):
+        local.write("requirements.txt", requirements)
+        assert inside(local, *PRINT_MINE) == "1"
+    assert inside(local, "gamma-tool", "alpha") == "gamma 1.0 1.0"
+
+
+def test_a_venv_whose_python_is_gone_is_refused(local):
+    local.write("old/pyvenv.cfg", "")
+    (local.make_folder(local.folder / "old/bin") / "python").symlink_to("/opt/python3.6/bin/python")
+    assert (
+        "python3.6/bin/python, is gone"
+        in local.alight("run", "--env", "old", "true", status=2).stderr
+    )

@@ -1,6 +1,7 @@
 """Keeping a base's packages, checking imports, and `env check`."""
 
 import os
+import sys
 
 import pytest
 
@@ -147,3 +148,18 @@ def test_check_python_on_mammoth(local, python, lacking):
     report = local.json("env check", "--python", python, status=1 if lacking else 0)
     assert {found["name"] for found in report["obstacles"]} == lacking
     assert report["newest"] == "3.10"
+
+
+def test_modules_loaded_by_hand_are_the_base(on_module):
+    (on_module.folder / "alight.toml").unlink()
+    script = f"module use {on_module.top}/modules; module load pytorch; alight env exec torch-tool"
+    assert on_module.run("bash", "-c", script).stdout == "torch 2.7.1+rocm6.2\n"
+
+
+def test_uv_lock_gives_way_to_the_modules_torch(on_module):
+    project = '[project]\nname = "p"\nversion = "1"\nrequires-python = ">=3.9"\n'
+    on_module.write("pyproject.toml", project + 'dependencies = ["trainer"]')
+    wheels = on_module.top / "wheels"
+    on_module.run("uv", "lock", "--no-index", "--no-cache", "-f", wheels, "-p", sys.executable)
+    assert "torch 2.7.1+rocm6.2" in on_module.alight("env", "build").stderr
+    assert "nvidia" not in lock(on_module)

@@ -1,5 +1,6 @@
 """Each base and each way of preparing it, on two of the lab's nodes, and what is left there."""
 
+import os
 import shutil
 import textwrap
 from pathlib import Path
@@ -202,3 +203,18 @@ def test_building_in_a_job_on_offline_nodes(cluster):
     until(lambda: len(built(cluster)) == 1)
     cluster.write("requirements.txt", "tabulate\n")
     assert inside(cluster, "python", "-c", "import tabulate") == ""
+
+
+def test_a_later_job_sweeps_up_after_a_dead_one_but_not_a_live_one(cluster):
+    cluster.write("job.sh", "echo $SLURMD_NODENAME >node; sleep 600")
+    live = cluster.json("run", "-c", "1", "bash", "job.sh")
+    node = until(lambda: "".join(x.read_text() for x in cluster.folder.glob("node")).strip())
+    dead = cluster.make_folder(
+        NODE_DISKS / node / f"alight-job-dead-{cluster.top.name}/.host-{node}"
+    )
+    (ours,) = until(lambda: list(left_behind(live)[0].glob(".host-*/namespace")))
+    for part in (dead, ours.parent):
+        os.utime(part, (0, 0))
+    cluster.finish("-c", "1", f"--sbatch=--nodelist={node}", "true")
+    until(lambda: not dead.parent.exists(), timeout=60)
+    assert ours.exists()

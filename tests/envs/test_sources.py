@@ -63,7 +63,7 @@ def test_includes_and_local_paths_are_flattened(tmp_path):
     )
     assert found.lines == [
         "alpha",
-        f"-e {root.as_uri()}[dev]",
+        "-e .[dev]",
         f"{root.as_uri()}/vendor/lib",
         "x @ git+https://example.org/x.git@v1",
         "y ; python_version < '3.9'",

@@ -6,7 +6,7 @@ import click
 
 from alight import api
 from alight.cli.common import emit, json_option, site_option, yes_option
-from alight.envs.clean import Item, find_items, remove
+from alight.envs.clean import Item, find_items, forget_missing, remove
 from alight.runs.listing import needed_paths
 from alight.store import store_root
 from alight.terminal import confirm, one_line, say
@@ -38,6 +38,7 @@ def command(site: str | None, dry_run: bool, yes: bool | None, as_json: bool) ->
         ]
         for item in removed:
             remove(item)
+        forget_missing(store)
     if as_json:
         sizes = {"spare": sum(x.size for x in spare), "freed": sum(x.size for x in removed)}
         emit({"items": items, **sizes})

@@ -62,9 +62,6 @@ def choose_target(flags: dict[str, Any], script: Path | None = None) -> Target:
     return target
 
 
-_choose, _target_options = choose_target, target_options
-
-
 @click.group("env")
 def command() -> None:
     """Build, enter and check the project's environment."""

@@ -65,6 +65,15 @@ def remove(item: Item) -> None:
     shutil.rmtree(doomed)
 
 
+def forget_missing(store: Path) -> None:
+    """Remove the records that lead to no environment."""
+    names = {path.name for path in shelf(store).glob("*")}
+    for record in shelf(store).glob("requests/*.json"):
+        text = record.read_text()
+        if not any(name in text for name in names - {"requests"}):
+            record.unlink(missing_ok=True)
+
+
 def _is_running(pid: str) -> bool:
     try:
         os.kill(int(pid), 0)

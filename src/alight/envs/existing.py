@@ -1,7 +1,6 @@
 """Environments that the user made: find one, and read what it holds without running it."""
 
 import os
-import shutil
 import sys
 from pathlib import Path
 
@@ -18,7 +17,8 @@ def activated() -> str | None:
 
 def python_on_path() -> str:
     """The environment of the Python that `python3` starts, or that program if it has none."""
-    program = Path(shutil.which("python3") or sys.executable).absolute()
+    on_path = (f"{folder}/python3" for folder in os.get_exec_path() if folder.startswith("/"))
+    program = Path(next((path for path in on_path if os.access(path, os.X_OK)), sys.executable))
     return str(program.parent.parent if _is_prefix(program.parent.parent) else program)
 
 

@@ -13,7 +13,7 @@ from alight.envs.gpus import check_torch
 from alight.envs.imports import check_imports, is_in
 from alight.envs.scripts import assemble
 from alight.envs.shelf import Entry, Record, read_entry, read_record, shelf
-from alight.errors import Finding
+from alight.errors import Finding, UsageError
 from alight.shell import quote
 
 LOCK = "environment.lock"
@@ -65,6 +65,7 @@ def provide(
     inside = partial(local_command, environment)
     findings = (
         *(Finding("environment", "warning", text) for text in manifest.warnings if not reused),
+        *_check_shared(spec, spec.store),
         *check_torch(spec, manifest.torch, used="torch" in imports),
         *check_imports(spec, imports, manifest.modules.__contains__, inside),
     )
@@ -98,6 +99,11 @@ def _as_it_is(spec: EnvSpec, existing: str, imports: Collection[str]) -> Environ
         from alight.envs.workshop import provide_image
 
         image = provide_image(spec)
+    elif os.path.isdir(existing) and not (spec.arch or os.path.exists(f"{existing}/bin/python")):
+        raise UsageError(
+            f"The Python of {existing}, {os.path.realpath(f'{existing}/bin/python')}, is gone.",
+            "Make the environment again. If it was made in an image, name that with --image.",
+        )
     environment = assemble(spec, _describe(spec), image=image)
     packages = site_packages(existing)
     version_py = Path(packages or existing, "torch/version.py")
@@ -106,12 +112,20 @@ def _as_it_is(spec: EnvSpec, existing: str, imports: Collection[str]) -> Environ
     return replace(
         environment,
         findings=(
+            *_check_shared(spec, existing),
             *check_torch(spec, torch, used="torch" in imports),
             *check_imports(spec, imports, provides, inside),
         ),
         needs=(image,) if image else (),
         python=packages.parent.name.removeprefix("python") if packages else None,
     )
+
+
+def _check_shared(spec: EnvSpec, path: str) -> tuple[Finding, ...]:
+    if not (spec.on_cluster and path.startswith(("/tmp/", "/var/tmp/", "/dev/shm/"))):
+        return ()
+    message = f"{path} is on this machine's own disk, which other nodes cannot see."
+    return (Finding("environment", "warning", message, "Put it in your home or work area."),)
 
 
 def _as_loaded(asked: tuple[str, ...], loaded: list[str]) -> tuple[str, ...]:

@@ -134,7 +134,9 @@ def _add_lines(lines: list[str], file: Path, into: list[str], wanted: Wanted, ro
             wanted.read += [str(path / name) for name in _PACKAGE_FILES if live]
             wanted.copied += [] if live else [str(path)]
             rest = (found["rest"] or "").replace(";", " ;", 1)
-            into.append(f"{'-e ' if live else found['name'] or ''}{path.as_uri()}{rest}")
+            # uv runs in the project, and cannot take a # in a path.
+            place = "." if path == root else path.as_uri()
+            into.append(f"{'-e ' if live else found['name'] or ''}{place}{rest}")
             if live and (path / "pyproject.toml").is_file():
                 wanted.build_requires += _build_requires(read_pyproject(path / "pyproject.toml"))
         else:

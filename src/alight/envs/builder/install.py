@@ -45,8 +45,8 @@ def install(
 
 def install_project(order: Order, options: Mapping[str, str], work: Path, prefix: Path) -> None:
     words: list[object] = ["pip", "install", "--python", prefix / "bin/python", "--no-deps"]
-    words += ["--editable", order.editable, *request(order._replace(overrides=()), work, "")]
-    call_uv(order.uv, words, options, cwd=order.project)
+    words += ["--editable", ".", *request(order._replace(overrides=()), work, "")]
+    call_uv(order.uv, words, options, cwd=order.editable)
 
 
 def site_packages(prefix: Path) -> Path:

@@ -19,7 +19,7 @@ class Order(NamedTuple):
     project: str
     uv: str
     lines: Sequence[str] = ()
-    """Lines of a requirements file, with nothing in them relative."""
+    """Lines of a requirements file, with no relative path but `.`, the project."""
     files: Sequence[str] = ()
     """Files that only uv can read, such as a pyproject.toml with sources."""
     constraints: Sequence[str] = ()

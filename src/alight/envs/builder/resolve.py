@@ -11,7 +11,7 @@ from typing import NamedTuple
 from .base import Package, irreplaceable, write_stand_ins
 from .installer import call_uv
 from .order import BuildError, Order, canonical, is_pin
-from .pip_config import has_own_index
+from .pip_config import has_own_index, local_path
 
 INDEX_OPTIONS = ("-i", "--index-url", "--extra-index-url", "-f", "--find-links", "--no-index")
 
@@ -35,7 +35,7 @@ def request(order: Order, work: Path, backend: str) -> list[object]:
     if order.overrides:
         words += ["--overrides", listed(work / "overrides.txt", order.overrides)]
     if order.wheels:
-        words += ["--offline", "--no-index", "--find-links", order.wheels]
+        words += ["--offline", "--no-index", "--find-links", Path(order.wheels).as_uri()]
     if any(line.startswith("--extra-index-url") for line in order.lines):
         words += ["--index-strategy=unsafe-best-match"]
     return words
@@ -54,7 +54,7 @@ def resolve(
     inherited = [f"{name}=={package.version}" for name, package in base.items()]
     constraints = [
         *order.constraints,
-        *(f"-c {place}" for place in options.get("constraint", "").split() if not order.wheels),
+        *(f"-c {local_path(place) or place}" for place in options.get("constraint", "").split()),
         *([f"{name}=={version}" for name, version in fixed.items()] or order.locked),
     ]
     preferred = {canonical(pin): pin for pin in (*order.preferred, *order.locked, *inherited)}
@@ -70,8 +70,10 @@ def resolve(
         if order.arch in ("x86_64", "aarch64"):  # uv knows no others; pip then picks the files
             words += ["--python-platform", f"{order.arch}-manylinux_2_28"]
 
-    errors = []
+    errors: list[BuildError] = []
     for backend in _backends(order, options, fixed):
+        if backend and errors and "Failed to fetch" in errors[-1].args[0]:
+            continue  # PyTorch's other indexes are on the same host
         listed(work / "pins.txt", preferred.values())
         try:
             call_uv(order.uv, [*words, *request(order, work, backend)], options, cwd=order.project)
