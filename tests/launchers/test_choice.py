@@ -153,7 +153,7 @@ def test_shell_scripts(plan, text, expected):
 @pytest.mark.parametrize(
     ("script", "options", "words"),
     [
-        (LIGHTNING.format("devices=1"), {}, "train.py:2 gives Lightning devices=1"),
+        (LIGHTNING.format("devices=1"), {}, "gives Lightning devices=1"),
         (LIGHTNING.format("devices=1"), {"gpus": 0, "ranks_per_node": 2}, "devices=1"),
         (LIGHTNING.format("devices=[0, 1]"), {"launcher": "torchrun"}, "4 ranks"),
         (LIGHTNING.format("num_nodes=1"), {"nodes": 2}, "num_nodes=1"),

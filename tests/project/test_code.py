@@ -107,8 +107,9 @@ def test_a_missing_script_is_refused(read, command, words):
 )
 def test_a_syntax_error_is_refused_where_it_must_run(read, broken):
     files = {"train.py": "import bad", "bad.py": f"type X = int\n{broken}\n"}
-    with pytest.raises(Refusal, match=r"bad\.py, line 2, is not valid"):
+    with pytest.raises(Refusal, match="not valid Python") as refusal:
         read(files)
+    assert [(found.file, found.line) for found in refusal.value.findings][-1] == ("bad.py", 2)
     (finding,) = read({"train.py": "def f(): import bad"}).findings
     assert (finding.severity, finding.line) == ("warning", 2)
 

@@ -169,9 +169,9 @@ def _syntax_finding(module: Module, code: Code) -> Finding | None:
     file = code.name(module.path)
     if module.outline.newer_syntax:
         ours = ".".join(map(str, sys.version_info[:2]))
-        message = f"{file}, line {problem.line}, needs a Python newer than {ours}."
+        message = f"This syntax needs a Python newer than {ours}."
         fix = "Make sure that the job's is, with the setting `python`."
         return Finding("newer-syntax", "note", message, fix, file, problem.line)
-    message = f"{file}, line {problem.line}, is not valid Python: {problem.message}."
+    message = f"This is not valid Python (SyntaxError: {problem.message})."
     severity: Severity = "error" if module.is_certain else "warning"
     return Finding("syntax-error", severity, message, "Correct that line.", file, problem.line)

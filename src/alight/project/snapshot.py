@@ -122,9 +122,7 @@ def _write(archive: Archive, files: dict[str, bool], root: str) -> list[Finding]
         status, content = found
         shown = path.removeprefix(f"{root}/")
         if obstacle := _obstacle(name, content):
-            message = (
-                f"{shown} {obstacle}, so it is not frozen: the job will read it as it is then."
-            )
+            message = f"This {obstacle}, so it is not frozen: the job will read it as it is then."
             findings.append(Finding("not-frozen", "warning", message, file=shown))
         member = shown if shown != path else f".outside{path}"
         start = -1 if obstacle else archive.add(member, content)

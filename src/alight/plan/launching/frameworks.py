@@ -107,5 +107,4 @@ def _lightning_conflict(sign: Sign, nodes: int, workers: int) -> Finding | None:
 
 
 def _error(sign: Sign, message: str, fix: str) -> Finding:
-    where = f"{sign.file}:{sign.use.line}"
-    return Finding("ranks-apart", "error", f"{where} {message}", fix, sign.file, sign.use.line)
+    return Finding("ranks-apart", "error", f"This {message}", fix, sign.file, sign.use.line)

@@ -22,7 +22,7 @@ def mammoth(request: Request) -> Launch:
     if "{" not in name:  # a sweep names the file later
         config = read_config(request.code.project.cwd / name) | config_overrides(words)
         findings = [
-            Finding("launcher-mismatch", "error", f"{name}: {message}", fix, name)
+            Finding("launcher-mismatch", "error", message, fix, name)
             for message, fix in config_conflicts(config, request.nodes, devices)
         ]
     line = (
