@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import lab
+from tests.support import lab, shape
 from tests.support.stacks import TORCH, stack
 from tests.support.workspace import until
 
@@ -46,8 +46,8 @@ def test_a_crash_ends_ranks_that_are_busy_and_ignore_sigterm(anywhere):
         time.sleep(3000)
         """,
     )
-    shape = "-N2" if anywhere.on_lab else "--ranks-per-node=2"
-    run = anywhere.finish(shape, "crash.py", state="failed")
+    ranks = "-N2" if anywhere.on_lab else "--ranks-per-node=2"
+    run = anywhere.finish(ranks, "crash.py", state="failed")
     assert (run["failed_rank"], run["exit_code"]) == (1, 1)
     assert "1: ValueError: the real cause" in run["log"]
     if anywhere.on_lab:
@@ -154,6 +154,21 @@ def test_node_failure(cluster):
     assert [(end["state"], end["attempts"]) for end in ends] == [("node-failure", 1)] * 2
     assert state_without_slurm(cluster, pair) == "node-failure"
     assert state_without_slurm(cluster, alone) == "unknown"
+
+
+def test_preemption_with_a_grace_time(cluster):
+    lines = """
+        PreemptType=preempt/partition_prio
+        PreemptMode=REQUEUE
+        NodeName=node1 CPUs=4 RealMemory=8000
+        PartitionName=high Nodes=ALL PriorityTier=2 PreemptMode=OFF Default=YES
+        PartitionName=low Nodes=ALL PriorityTier=1 GraceTime=60
+    """
+    with shape.reshaped(cluster, lines):
+        run = started(cluster, "-plow", *SLEEP)
+        cluster.run("srun", "--exclusive", "true")
+        assert cluster.json("wait", status=1)["state"] == "preempted"
+    assert state_without_slurm(cluster, run) == "preempted"
 
 
 def test_a_lost_answer_from_sbatch_is_looked_up(cluster):

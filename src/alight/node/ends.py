@@ -64,6 +64,8 @@ def verdict(tail: str) -> str | None:
     for _, cause in reversed(stops):
         if cause in _DUE_TO:
             return _DUE_TO[cause]
+    if "\nalight: This job was stopped DUE TO PREEMPTION." in f"\n{tail}":
+        return "preempted"
     if failed_nodes(tail):
         return "node-failure"
     return "cancelled" if any(what == "JOB" for what, _ in stops) else None

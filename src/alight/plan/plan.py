@@ -41,6 +41,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     environment: Environment
     provision: Provision
     """This and `environment` hold placeholders until the plan is prepared."""
+    needs: tuple[str, ...] = ()
+    """Further paths in the store that `clean` must keep."""
     attachments: dict[str, bytes] = {}
     """Further files for the run folder. A retry gets them too."""
     notes: tuple[str, ...] = ()

@@ -14,6 +14,12 @@ from alight.units import MINUTE
 
 NODE_CODE = 'python -I -S "$ALIGHT_RUN_FOLDER/node.zip"'
 _WIDTH = 100
+_NOTE_PREEMPTION = (
+    "# Slurm calls a job that ends within a preemption's grace time merely failed.",
+    'if [[ -e $files.notice && $(squeue -hj "$SLURM_JOB_ID" -O PreemptTime) == *[0-9]* ]]; then',
+    '    echo "alight: This job was stopped DUE TO PREEMPTION."',
+    "fi",
+)
 
 
 def render(plan: Plan) -> str:
@@ -104,6 +110,7 @@ def _exit_record(plan: Plan) -> list[str]:
         "files=$ALIGHT_RUN_FOLDER/job-$ALIGHT_JOB began=$(date +%s) stopped=false",
         "finish() {",
         "    status=$?",
+        *_indented(() if plan.site.is_local else _NOTE_PREEMPTION),
         *_indented(succession.drop_next(plan)),
         f"    printf {record} \\",
         '        "$status" "$stopped" "$began" "$(date +%s)" >"$files.exit"',

@@ -123,7 +123,7 @@ def _record(plan: Plan, retry_of: Record | None) -> Record:
         total_time=plan.settings.total_time,
         hourly_cost=hourly.amount if hourly else None,
         cost_unit=hourly.unit if hourly else None,
-        needs=(*plan.environment.needs, *plan.provision.needs),
+        needs=(*plan.environment.needs, *plan.provision.needs, *plan.needs),
         retry_of=retry_of.id if retry_of else None,
     )
     if not sweep:
