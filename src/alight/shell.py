@@ -12,13 +12,12 @@ def quote(word: str) -> str:
     """One bash word, always on one line: sbatch refuses scripts that hold a CRLF."""
     if word.isprintable():
         return shlex.quote(word)
-    escaped = (
-        char
-        if char.isprintable() and char not in "'\\"
-        else "".join(f"\\x{byte:02x}" for byte in os.fsencode(char))
-        for char in word
-    )
-    return f"$'{''.join(escaped)}'"
+    escapes = {
+        ord(char): "".join(f"\\x{byte:02x}" for byte in os.fsencode(char))
+        for char in set(word)
+        if char in "'\\" or not char.isprintable()
+    }
+    return f"$'{word.translate(escapes)}'"
 
 
 def join(words: Iterable[str]) -> str:
