@@ -22,6 +22,10 @@ export ALIGHT_JOB=$SLURM_JOB_ID
 files=$ALIGHT_RUN_FOLDER/job-$ALIGHT_JOB began=$(date +%s) stopped=false
 finish() {
     status=$?
+    # Slurm calls a job that ends within a preemption's grace time merely failed.
+    if [[ -e $files.notice && $(squeue -hj "$SLURM_JOB_ID" -O PreemptTime) == *[0-9]* ]]; then
+        echo "alight: This job was stopped DUE TO PREEMPTION."
+    fi
     printf '{"status": %d, "stopped": %s, "began": %d, "ended": %d}\n' \
         "$status" "$stopped" "$began" "$(date +%s)" >"$files.exit"
     read -r -t 20 _ <&7 || bash -p "$ALIGHT_RUN_FOLDER/environment.sh" tidy

@@ -80,6 +80,8 @@ def rules(allocation):
         ("sherlock", "--mem 1000G", "--partition=bigmem"),
         ("sherlock", "--gpus 1 --ranks-per-node 2", "--gpu_cmode=shared"),
         ("farmshare", "--time 3d", "--partition=normal --qos=long"),
+        ("farmshare", "--gpus 1", "--partition=gpu --gpus-per-node=1"),
+        ("farmshare", "--gpus 1 --time 3d", "--partition=normal --qos=long"),
         ("farmshare", "--mem 400G", "--partition=bigmem"),
         ("farmshare", "--partition interactive", "--qos=interactive"),
     ],

@@ -15,6 +15,7 @@ from alight.slurm.tres import format_memory
 from alight.units import format_time
 
 _MOST_CHANGES = 6
+_GIVING_UP = 100  # the distance to a request without GPUs
 _FLAGS = (
     *("partition", "account", "qos", "nodes", "gpus", "gpus_per_node", "ranks_per_node"),
     *("cpus_per_task", "mem", "time", "constraint"),
@@ -127,8 +128,9 @@ def _explain(wish: Wish, offers: list[Offer]) -> Iterator[Finding]:
         if problem.certain:
             one_per_rule.setdefault(problem.rule, problem)
     first, *others = one_per_rule.values()
-    advice = [first.hint, _elsewhere(wish)]
-    if requests:
+    elsewhere = _elsewhere(wish)
+    advice = [first.hint, elsewhere]
+    if requests and not (elsewhere and near[0][0] >= _GIVING_UP):
         advice.append(f"The nearest request that could start: {', or '.join(requests)}.")
     if first.rule == "time-limit" and not settings.total_time and not wish.interactive:
         advice.append("If the command resumes from checkpoints, use --total-time instead.")
@@ -180,7 +182,7 @@ def _distance(asked: Settings, changed: Settings) -> float:
     def apart(before: object, after: object) -> float:
         if isinstance(before, int) and isinstance(after, int) and before and after:
             return abs(math.log(after / before))
-        return 0 if before == after else 100 if after is None and isinstance(before, int) else 1
+        return _GIVING_UP if isinstance(before, int) and after is None else before != after
 
     return sum(apart(getattr(asked, key), getattr(changed, key)) for key in (*_FLAGS, "gpu_type"))
 

@@ -50,17 +50,10 @@ def allowance(site: Site, account: str | None = None) -> Allowance:
 def _output(argv: Sequence[str]) -> str | None:
     """Quota commands exit with 1 when a quota is exceeded, which is when they matter most."""
     try:
-        done = subprocess.run(
-            argv,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            timeout=_PATIENCE,
-        )
+        done = subprocess.run(argv, input=b"", capture_output=True, timeout=_PATIENCE)
     except (OSError, subprocess.TimeoutExpired):
         return None
-    return done.stdout if done.stdout or not done.returncode else None
+    return done.stdout.decode(errors="replace") if done.stdout or not done.returncode else None
 
 
 def _measured(site: Site, account: str | None) -> Iterator[Space]:

@@ -117,8 +117,6 @@ class Rules(Facts, frozen=True, kw_only=True):
     required_options: dict[str, str] = field(default_factory=dict)
     extra_options: tuple[str, ...] = ()
     """Options that the site adds to sbatch."""
-    known_modules: tuple[str, ...] = ()
-    """Some of the modules that exist; never the whole list."""
 
 
 class Site(Facts, frozen=True, kw_only=True):
