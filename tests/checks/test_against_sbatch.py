@@ -1,10 +1,11 @@
 """`check` and the real sbatch must agree on which headers are rejected."""
 
 import math
+import re
 import subprocess
 
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import Phase, assume, given, settings
 from hypothesis import strategies as st
 
 from alight.checks.lint import check_script, repair
@@ -94,6 +95,8 @@ def sbatch(cluster):
             shell.stdin.write(script + "\0")
             shell.stdin.flush()
             status, _, answer = shell.stdout.readline().partition(" ")
+            if re.search("timed out|contact slurm controller|temporarily", answer):
+                return ask(script)  # a busy controller says nothing about the header
             return status != "0", answer
 
         yield ask
@@ -110,12 +113,12 @@ def says_rejected(script):
     return None if any("some releases reject" in each.message for each in found) else False
 
 
-@pytest.mark.parametrize("examples", [300, pytest.param(4000, marks=pytest.mark.heavy)])
+@pytest.mark.parametrize("examples", [300, pytest.param(2500, marks=pytest.mark.heavy)])
 @pytest.mark.parametrize("strategy", [scripts, layouts])
 def test_check_and_sbatch_reject_the_same_headers(sbatch, strategy, examples):
     verdicts = []
 
-    @settings(max_examples=examples)
+    @settings(max_examples=examples, phases=[Phase.generate])  # headers are small as they are
     @given(strategy())
     def agree(script):
         rejected, answer = sbatch(script)

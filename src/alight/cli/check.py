@@ -69,13 +69,11 @@ def command(
         raise UsageError("Use one of --fix, --diff and --as-run; --fix needs a file.")
     cluster = _site(site)
     sources = {path: read_script(path) for path in files}
+    if batch_only:
+        sources = {path: text for path, text in sources.items() if _is_batch(text)}
     findings: list[Finding] = []
     results: list[str] = []
     for path, source in sources.items():
-        if batch_only and not re.search(
-            r"(?m)#(SBATCH|sbatch) *[-\u2013]", source.replace("\0", "")
-        ):
-            continue
         repaired = repair(source, path, cluster) if fix or diff else source
         if fix and repaired != source:
             write_script(path, source := repaired)
@@ -104,6 +102,11 @@ def command(
         say(f"{count(len(sources), 'file')}{where}: {tally}.")
     failing = ("error", "warning") if strict else ("error",)
     return int(any(found.severity in failing for found in findings))
+
+
+def _is_batch(source: str) -> bool:
+    """Also where the directives are miscased, pasted from a document, or saved as UTF-16."""
+    return bool(re.search(r"#(SBATCH|sbatch)\s*[-\u2013]", source.replace("\0", "")))
 
 
 def _site(asked: str | None) -> Site | None:

@@ -42,7 +42,7 @@ def _from_task(script: Script, value: str) -> set[str]:
 def rank_expanded_early(script: Script) -> Iterator[Problem]:
     """The batch shell expands `$SLURM_NODEID` or `$SLURM_PROCID`, so every task gets 0. Harmless,
     and not reported, where c10d rendezvous gives out the ranks."""
-    uses = [
+    uses: list[tuple[Call, str, tuple[str, ...], str, bool]] = [
         (each.call, each.rank.value, _RANKS, "every node claims rank 0", each.complete)
         for each in launchers(script)
         if each.spans_nodes and each.rank and not each.elastic
