@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import signal
 import urllib.error
 import urllib.request
 from pathlib import Path
@@ -106,6 +107,7 @@ def test_an_idle_server_warns_and_then_ends(cluster):
     assert not any(cluster.home.glob(f"runs/{server['id']}/jupyter.json"))
 
 
+@pytest.mark.heavy
 def test_the_kernel_for_a_portal_runs_in_the_projects_environment(cluster):
     env = {"JUPYTER_DATA_DIR": cluster.top / "data"}
     cluster.alight("jupyter", "--install-kernel", env=env)
@@ -121,3 +123,12 @@ def test_the_kernel_for_a_portal_runs_in_the_projects_environment(cluster):
     )
     done = cluster.run("/usr/bin/python3", "-c", portal, env=env | {"VIRTUAL_ENV": None})
     assert done.stdout == f"on login in {stack()}\n"
+
+
+def test_a_queued_server_outlives_a_hang_up_and_keeps_its_files(cluster):
+    with cluster.start("alight", "jupyter", *SMALL, "--sbatch=--hold") as command:
+        assert any("is waiting" in line for line in command.stderr)
+        command.send_signal(signal.SIGHUP)
+    items = cluster.json("clean", "--dry-run")["items"]
+    assert [run["state"] for run in cluster.json("status")["runs"]] == ["pending"]
+    assert [item["needed"] for item in items if "jupyterlab" in item["path"]] == [True]

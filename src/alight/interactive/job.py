@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import signal
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -52,9 +51,7 @@ def node_command(folder: Path, *words: str) -> tuple[str, ...]:
 
 @contextlib.contextmanager
 def cancelled_on_failure(run: Run) -> Iterator[None]:
-    """Nobody will come back for the job after Ctrl-C, or once the window has been closed."""
-    numbers = (signal.SIGHUP, signal.SIGTERM)
-    before = [signal.signal(number, signal.default_int_handler) for number in numbers]
+    """Nobody will come back for the job after Ctrl-C."""
     try:
         yield
     except BaseException:
@@ -62,9 +59,6 @@ def cancelled_on_failure(run: Run) -> Iterator[None]:
             with contextlib.suppress(OSError):
                 say(f"Cancelled job {run.job_id}.")
         raise
-    finally:
-        for number, handler in zip(numbers, before, strict=True):
-            signal.signal(number, handler)
 
 
 def await_start(run: Run, is_ready: Callable[[], bool] | None = None) -> None:

@@ -62,7 +62,7 @@ def serve(flags: Mapping[str, object]) -> Server:
         address = "127.0.0.1" if plan.site.is_local else "0.0.0.0"
         toolkit = provide_toolkit(plan, provide(plan.env_spec))
         plan = running_node_code(plan, "notebook", "serve", str(toolkit), str(idle), address)
-        run = api.submit(plan)
+        run = api.submit(replace(plan, needs=(str(toolkit),)))
         with cancelled_on_failure(run):
             await_start(run, lambda: _is_up(run))
     endpoint = read_json(str(run.folder / _ENDPOINT))

@@ -52,6 +52,8 @@ def visit(run: Run, word: str | None) -> int:
 
 def _in_new_job(plan: Plan, command: tuple[str, ...]) -> int:
     run = api.submit(running_node_code(plan, "terminal", "hold"))
+    for number in (signal.SIGHUP, signal.SIGTERM):  # a closed window is as final as Ctrl-C
+        signal.signal(number, signal.default_int_handler)
     with cancelled_on_failure(run):
         await_start(run)
         status = _join(run, run.job_id or "", ("use", *command), plan.secrets)
