@@ -75,6 +75,7 @@ def test_plain_sbatch_jobs(cluster):
     wait_for(cluster, *jobs)
     found = [why(cluster, job) for job in jobs]
     assert [each["cause"] for each in found] == [cause for cause, _, _ in SCRIPTS], found
+    assert any("SLURM_JOB_ID" in each["fix"] for each in found)
     assert found[1]["rank"] == 1 and re.fullmatch(r"node\d", found[1]["node"])
 
 

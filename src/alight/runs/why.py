@@ -1,15 +1,16 @@
 """Gather a run's or job's log and facts, have them diagnosed, and add the line that retries it."""
 
+import re
 from collections import Counter
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from alight.diagnose.explain import Diagnosis, JobFacts, explain
-from alight.node.ends import job_file
+from alight.node.ends import CANCELLED, job_file
 from alight.runs.logs import BUILD_LOG
 from alight.runs.record import Record
-from alight.runs.state import CANCELLED, Point, Status
+from alight.runs.state import Point, Status
 from alight.runs.subject import find_subject
 from alight.shell import quote
 from alight.slurm.inquire import expected_start, output_files, was_preempted
@@ -52,7 +53,7 @@ def explain_run(record: Record, status: Status) -> Diagnosis:
         diagnosis = replace(diagnosis, summary=f"{opening} {diagnosis.summary}")
     options = None if point.is_open else _retry_options(record, diagnosis)
     retry = None if options is None else f"alight retry {record.id} {options}".rstrip()
-    return replace(diagnosis, retry=retry, fix=diagnosis.fix.replace("JOB", job or "JOB"))
+    return replace(_for_job(diagnosis, job or "JOB"), retry=retry)
 
 
 def explain_point(record: Record, point: Point) -> Diagnosis:
@@ -110,7 +111,11 @@ def _explain_job(job: Job) -> Diagnosis:
         if not logs and diagnosis.cause == "unknown":
             fix = "If you know where it is, `alight why --log FILE` reads it."
             return replace(diagnosis, summary=f"Job {job.id} failed, and its log is gone.", fix=fix)
-    return replace(diagnosis, fix=diagnosis.fix.replace("JOB", job.id))
+    return _for_job(diagnosis, job.id)
+
+
+def _for_job(diagnosis: Diagnosis, job: str) -> Diagnosis:
+    return replace(diagnosis, fix=re.sub(r"\bJOB\b", job, diagnosis.fix))
 
 
 def _retry_options(record: Record, diagnosis: Diagnosis) -> str | None:
@@ -140,12 +145,10 @@ def _doubled(record: Record, cause: str) -> str | None:
     if cause == "time-limit":
         time = _more(record.time, partition.max_time if partition else None)
         return f"--time {format_time(time)}" if time else None
-    most = (
-        max((node.memory or 0 for node in site.nodes_of(partition)), default=0) if partition else 0
-    )
-    usual = (
-        partition and (partition.memory_per_cpu or 0) * record.cpus_per_task * record.tasks_per_node
-    )
+    nodes = site.nodes_of(partition) if partition else ()
+    most = max((node.memory or 0 for node in nodes), default=0)
+    per_cpu = (partition.memory_per_cpu or 0) if partition else 0
+    usual = per_cpu * record.cpus_per_task * record.tasks_per_node
     memory = _more(record.memory or usual, most // MIB * MIB)
     return f"--mem {memory_option(memory)}" if memory else None
 
