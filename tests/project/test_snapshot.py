@@ -63,11 +63,19 @@ def test_data_folders_are_abandoned_but_code_beside_them_is_not(project, monkeyp
     monkeypatch.setattr(freezable, "MOST_BARREN", 50)
     project.write({f"data/images/{c}/{i}.jpg": "" for c in range(30) for i in range(10)})
     project.write({"train.py": "", "data/prepare.py": "", "data/tools/x.py": "", "z/a/b.py": ""})
+    project.write({f"src/assets/{number}.png": "" for number in range(60)})
+    project.write({"src/pkg/__init__.py": ""})
     listed, scandir = [], os.scandir
     monkeypatch.setattr(os, "scandir", lambda path: listed.append(path) or scandir(path))
     project.submit("train.py")
-    assert members(project) == {"train.py", "data/prepare.py", "data/tools/x.py", "z/a/b.py"}
-    assert len(listed) < 12
+    assert members(project) == {
+        "train.py",
+        "data/prepare.py",
+        "data/tools/x.py",
+        "z/a/b.py",
+        "src/pkg/__init__.py",
+    }
+    assert len(listed) < 15
 
 
 def test_a_large_ignored_folder_of_code_gives_only_what_is_imported(project, monkeypatch):

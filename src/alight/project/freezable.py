@@ -11,6 +11,8 @@ MOST_FILES = 60_000
 # A folder that shows this many entries and no source holds data, and is read no further.
 MOST_BARREN = 2_000
 MOST_ENTRIES = 100_000
+# Among this few folders, a package or a config folder is still looked for.
+_MOST_PROBED = 20
 # More JSON or YAML files than this in one ordinary folder are samples, not settings.
 MOST_LOOSE = 300
 # Past this many files, folders that git ignores are left out, but for what the script imports.
@@ -80,12 +82,15 @@ class Walk:
         is_crowded = folder and len(self.found) + len(sources) > MOST_BEFORE_IGNORING
         if is_crowded and not in_configs and self.ignores.covers(folder, is_folder=True):
             return len(files) + 1
-        if folder and not sources and not in_configs and any(n.endswith(_WEIGHTS) for n in files):
+        if len(configs) > MOST_LOOSE and not in_configs:
+            configs = []
+        may_be_checkpoint = configs and folder and not sources and not in_configs
+        if may_be_checkpoint and any(name.endswith(_WEIGHTS) for name in files):
             self.beside_weights.add(folder)
             configs = []
         for name in sources:
             self._add(prefix + name, is_firm=True)
-        for name in configs if in_configs or len(configs) <= MOST_LOOSE else ():
+        for name in configs:
             self._consider(prefix + name, is_beside_code=bool(sources) or not folder)
 
         is_fertile = bool(sources) or in_configs or not folder
@@ -94,10 +99,11 @@ class Walk:
             is_config = bool(_CONFIG_WORDS.intersection(_words(name)))
             if (name in links and (in_configs or not is_config)) or not self._enters(prefix, name):
                 continue
-            if barren > MOST_BARREN and not is_fertile:
-                break
-            if barren > MOST_ENTRIES and not self._holds_code(prefix + name, is_config):
-                continue
+            if barren > (MOST_ENTRIES if is_fertile else MOST_BARREN):
+                if not is_fertile and len(folders) > _MOST_PROBED:
+                    break
+                if not self._holds_code(prefix + name, is_config):
+                    continue
             is_config = in_configs or (is_config and role(f"{prefix}{name}/_") == "config")
             below = self._visit(prefix + name, in_configs=is_config)
             barren, is_fertile = barren + below, is_fertile or not below

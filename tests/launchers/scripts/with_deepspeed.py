@@ -1,6 +1,10 @@
+import sys
+
 import deepspeed
 import torch
 
+# On CPUs it would first spend minutes compiling a shared-memory shortcut.
+sys.modules["deepspeed.comm.torch"].build_shm_op = lambda: None
 deepspeed.init_distributed("gloo")
 layer = torch.nn.Linear(2, 1)
 config = {"train_micro_batch_size_per_gpu": 4, "zero_optimization": {"stage": 1}}
