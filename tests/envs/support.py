@@ -84,6 +84,14 @@ def add_torch_module(user):
     return module
 
 
+def hide_squashfs_tools(user):
+    programs = user.make_folder(user.top / "programs")
+    for program in Path("/usr/bin").iterdir():
+        if "squash" not in program.name:
+            (programs / program.name).symlink_to(program)
+    user.variables["PATH"] = f"{user.variables['PATH'].split(':')[0]}:{programs}"
+
+
 def inside(user, *words, **options):
     return user.alight("env", "exec", *words, **options).stdout.strip()
 

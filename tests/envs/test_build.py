@@ -14,7 +14,7 @@ from pathlib import Path
 import pexpect
 import pytest
 
-from tests.envs.support import add_wheel, built, inside, lock, stock
+from tests.envs.support import add_wheel, built, hide_squashfs_tools, inside, lock, stock
 from tests.support.workspace import until
 
 # A build backend with no dependencies, so that no index is needed.
@@ -225,11 +225,7 @@ def test_a_full_disk_is_reported_and_leaves_nothing_broken(local, full):
 
 def test_without_squashfs_tools_it_is_a_zstd_tar(local):
     stock(local, "alpha")
-    programs = local.make_folder(local.top / "programs")
-    for program in Path("/usr/bin").iterdir():
-        if "squash" not in program.name:
-            (programs / program.name).symlink_to(program)
-    local.variables["PATH"] = f"{Path(sys.executable).parent}:{programs}"
+    hide_squashfs_tools(local)
     assert local.json("env build")["path"].endswith("/env.tar.zst")
     assert inside(local, "alpha-tool", "beta") == "alpha 1.0 1.0"
 

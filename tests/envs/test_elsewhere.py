@@ -51,7 +51,8 @@ def test_an_image_from_a_registry(cluster):
         "tar",
         "-cC",
         cluster.top / "root",
-        "--exclude=*singularity*",
+        "--exclude=./singularity",
+        "--exclude=./.?*",
         "--exclude=./environment",
         ".",
     ]

@@ -7,7 +7,15 @@ from pathlib import Path
 
 import pytest
 
-from tests.envs.support import IMAGE, add_torch_module, built, inside, needs_apptainer, stock
+from tests.envs.support import (
+    IMAGE,
+    add_torch_module,
+    built,
+    hide_squashfs_tools,
+    inside,
+    needs_apptainer,
+    stock,
+)
 from tests.support.workspace import until
 
 NODE_DISKS = Path("/var/lib/slurm-lab/tmp")
@@ -53,11 +61,7 @@ def test_a_node_whose_temporary_folder_is_memory_mounts(cluster):
 
 def test_zstd_tar(cluster):
     stock(cluster, "alpha")
-    programs = cluster.make_folder(cluster.top / "programs")
-    for program in Path("/usr/bin").iterdir():
-        if "squash" not in program.name:
-            (programs / program.name).symlink_to(program)
-    cluster.variables["PATH"] = f"{cluster.variables['PATH'].split(':')[0]}:{programs}"
+    hide_squashfs_tools(cluster)
     assert reports(cluster) == "unpack False alpha 1.0 1.0"
     assert any(cluster.store.rglob("env.tar.zst"))
 

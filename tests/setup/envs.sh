@@ -7,7 +7,7 @@ mkdir -p "$ROOT"
 
 apt() { DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 "$@"; }
 
-packages=(squashfs-tools squashfuse zstd debootstrap tcl8.6 libfuse3-dev pkg-config)
+packages=(squashfs-tools squashfuse zstd uidmap debootstrap tcl8.6 libfuse3-dev pkg-config)
 if ! dpkg -s "${packages[@]}" &>/dev/null; then
     apt update
     apt install -y --no-install-recommends "${packages[@]}" >/dev/null

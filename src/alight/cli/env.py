@@ -105,7 +105,7 @@ def execute(words: tuple[str, ...], **flags: Any) -> None:
 @target_options
 @json_option
 @click.pass_context
-def check(ctx: click.Context, as_json: bool, **flags: Any) -> None:
+def check(ctx: click.Context, /, as_json: bool, **flags: Any) -> None:
     """Say whether each requirement is met, and by which layer.
 
     With --python, say which requirements have no release for that version.

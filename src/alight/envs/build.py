@@ -74,8 +74,8 @@ def _build(spec: EnvSpec, upgrade: bool, lock: Path | None) -> tuple[Record, boo
     if in_job or wanted.conda:
         salt = os.urandom(8) if upgrade else ""
         asked = order._replace(project="", previous="", preferred=(), uv="")
-        base = (wanted.conda, wanted.variables, spec.modules, spec.loaded, spec.vendor, spec.arch)
-        name = digest(without_credentials(repr((asked, base))), salt)
+        rest = (wanted.conda, wanted.variables, spec.modules, spec.loaded, spec.vendor, spec.arch)
+        name = digest(without_credentials(repr((asked, rest))), salt)
         order = order._replace(name=name)
         if read_entry(shelf(spec.store) / name):
             write_record(spec, record := replace(record, name=name))

@@ -96,7 +96,8 @@ def find_source(project: Project, settings: Settings, script: Path | None) -> Pa
 
 
 def _nearest(folders: list[Path], names: tuple[str, ...]) -> Path | None:
-    spellings = (*names, *map(str.capitalize, names))
+    shouted = (f"{stem}{ending.upper()}" for stem, ending in map(os.path.splitext, names))
+    spellings = (*names, *map(str.capitalize, names), *map(str.upper, names), *shouted)
     paths = (folder / name for folder in folders for name in spellings)
     return next((path for path in paths if os.path.isfile(path)), None)
 

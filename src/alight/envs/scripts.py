@@ -14,19 +14,22 @@ _IN_RUN_FOLDER = f'"$ALIGHT_RUN_FOLDER/{ENTER_SCRIPT}"'
 # Before 22.05 an overlapping step holds on to its CPUs, and the job's own would wait for ever.
 _START_KEEPER = (
     "# One idle task on each node removes $ALIGHT_NODE_TMP, however the job ends.",
+    "exec 6<> <(:)",
     "[[ ${SLURM_STEP_ID-} ]] || exec 7< <(",
-    "    exec 2>/dev/null </dev/null && trap '' USR1 USR2",
+    "    exec 2>/dev/null <&6 && trap '' USR1 USR2",
     r"    [[ $(srun --version) =~ \ (1[0-9]|2[01])\. ]] && exit",
     f"    chmod +x {_IN_RUN_FOLDER}",
     '    exec srun --job-name=alight-tidy --overlap --nodes="$SLURM_JOB_NUM_NODES" \\',
     '        --ntasks="$SLURM_JOB_NUM_NODES" --ntasks-per-node=1 --cpus-per-task=1 --mpi=none \\',
-    "        --mem=0 --cpu-bind=none --kill-on-bad-exit=0 --wait=0 --export=ALL \\",
+    "        --mem=0 --cpu-bind=none --kill-on-bad-exit=0 --wait=0 --export=ALL --input=all \\",
     f"        --task-epilog={_IN_RUN_FOLDER} bash -p {_IN_RUN_FOLDER} keep",
     ")",
 )
-_TIDY = f"bash -p {_IN_RUN_FOLDER} tidy"
-# A very short job could end before the keepers start.
-_AWAIT_KEEPER = f"read -r -t 20 _ <&7 || {_TIDY}"
+# Once the script has ended, Slurm would give the keepers only seconds.
+_AWAIT_KEEPER = (
+    'echo >&6 && timeout 120 head -n "$SLURM_JOB_NUM_NODES" <&7 >/dev/null',
+    f"[[ ! -e $ALIGHT_NODE_TMP ]] || bash -p {_IN_RUN_FOLDER}",
+)
 
 
 def shell_code(*names: str) -> str:
@@ -121,7 +124,7 @@ def assemble(
         description=description,
         setup=(*in_job, *(_START_KEEPER if spec.on_cluster else (keep_here(_IN_RUN_FOLDER),))),
         enter=("bash", "-p", _IN_RUN_FOLDER, "enter"),
-        leave=(_AWAIT_KEEPER if spec.on_cluster else _TIDY,),
+        leave=_AWAIT_KEEPER if spec.on_cluster else (f"bash -p {_IN_RUN_FOLDER} tidy",),
         files={ENTER_SCRIPT: script("" if spec.on_cluster else lasting)},
         local="\n".join(local),
         path=existing or None,

@@ -231,7 +231,8 @@ def _read_conda(path: Path, wanted: Wanted, spec: EnvSpec) -> None:
     try:
         table = yaml.load(read_text(path), yaml.BaseLoader)
     except yaml.YAMLError as error:
-        raise UsageError(f"{path} is not valid YAML: {error}", "Indent with spaces.") from None
+        fix = "Correct that line. YAML takes only plain spaces, not tabs."
+        raise UsageError(f"{path} is not valid YAML: {error}", fix) from None
     listed = table.get("dependencies") if isinstance(table, dict) else None
     if not isinstance(listed, list):
         raise UsageError(f"{path} lists no dependencies.", "Add dependencies: with a list below.")

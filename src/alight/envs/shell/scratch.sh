@@ -53,25 +53,23 @@ sweep() {
     done
 }
 
-# Wait until process $1 ends, or without $1 until Slurm ends the job, and then tidy up.
+# Wait until process $1 ends, or without $1 for a line or SIGTERM; then tidy up, and answer.
 # In a job this is a step of its own: when a step's tasks end, Slurm kills all else in it.
 keep() {
     local ending='' own=$ALIGHT_NODE_TMP/.host-$host
     trap '' INT HUP USR1 USR2 PIPE
     trap 'ending=1' TERM
     claim "$ALIGHT_NODE_TMP" ".host-$host"
-    echo
     sweep
     if (($#)); then
         while kill -0 "$1" 2>/dev/null; do sleep 0.5; done
     else
-        until [[ $ending ]]; do
-            sleep 30 &
-            wait $!
-        done
+        until [[ $ending ]] || read -r -t 0.5 _; do (($? > 128)) || sleep 0.5; done
     fi
+    ! in_use "$own" || echo # tasks that are still at work end only once the script has
     while in_use "$own"; do sleep 0.1; done
     tidy "$ALIGHT_NODE_TMP"
+    echo
 }
 
 # The keeper's epilog, which Slurm runs even after SIGKILL, and gives a few seconds.
