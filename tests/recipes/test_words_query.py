@@ -39,7 +39,7 @@ def query(tmp_path):
 
     def ask(line, status=0, typed=""):
         # This Python has no torch, so importing it would fail.
-        argv = [sys.executable, "-B", WORDS / "query.py", *line.split()]
+        argv = [sys.executable, "-B", "-Werror", WORDS / "query.py", *line.split()]
         done = subprocess.run(argv, cwd=tmp_path, input=typed, capture_output=True, text=True)
         assert done.returncode == status and "Traceback" not in done.stderr, done.stderr
         return done.stderr if status else done.stdout

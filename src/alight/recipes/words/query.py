@@ -146,7 +146,8 @@ def converse(embeddings: Embeddings, start: argparse.Namespace) -> None:
                 print(guide)
                 continue
             options = make_parser().parse_intermixed_args(
-                [str(start.folder.resolve()), *words], argparse.Namespace(**vars(start))
+                [str(start.folder.resolve()), *words],
+                argparse.Namespace(n=start.n, json=start.json),
             )
             if len(options.question) < 2 and words[0].lower() not in QUESTIONS:
                 options.question = ["nearest", *options.question]
