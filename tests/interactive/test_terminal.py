@@ -8,6 +8,7 @@ from tests.support.stacks import stack
 from tests.support.workspace import until
 
 SMALL = ("-c", "1", "-t", "5")
+SLEEP = "sh -c 'echo asleep$?; exec sleep 500'"
 PROMPT = r"\(job \d+\) "
 
 
@@ -25,9 +26,10 @@ def test_a_shell_on_the_interactive_partition_with_the_environment_active(cluste
     terminal.expect(rf"@node\d interactive interactive {cluster.folder}\r")
     terminal.sendline("python -c 'import sys; print(sys.prefix)'; echo gpu=$CUDA_VISIBLE_DEVICES")
     terminal.expect(rf"{stack()}\r\ngpu=\d\r")
-    terminal.sendline("echo asleep$?; sleep 500")
+    terminal.sendline(SLEEP)
     terminal.expect("asleep0")
     terminal.sendintr()
+    terminal.expect(PROMPT)
     terminal.sendline("exit 4")
     assert exit_status(terminal) == 4
     assert state(cluster) == "completed"
@@ -99,8 +101,8 @@ def test_a_shell_from_the_laptop(laptop):
     terminal.sendline("echo @$HOSTNAME $(stty size)")
     terminal.expect(r"@node\d 30 100\r")
     terminal.setwinsize(40, 120)
-    terminal.sendline("until [ $(tput cols) = 120 ]; do sleep .1; done; echo wide$?; sleep 500")
-    terminal.expect("wide0")
+    terminal.sendline(f"until [ $(tput cols) = 120 ]; do sleep .1; done; {SLEEP}")
+    terminal.expect("asleep0")
     terminal.sendintr()
     terminal.expect(PROMPT)
     laptop.link.cut()

@@ -4,6 +4,7 @@ import contextlib
 import os
 import shlex
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
@@ -179,6 +180,8 @@ def in_terminal(workspace, *words, env=None):
     """Start a command on a terminal, for a test to type at."""
     program, *arguments = workspace.argv(*words, env={"TERM": "xterm"} | (env or {}))
     options = {"encoding": "utf-8", "codec_errors": "replace", "dimensions": (30, 100)}
+    # Tests that were started in the background inherit an ignored Ctrl-C.
+    options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     return pexpect.spawn(program, arguments, cwd=workspace.folder, timeout=240, **options)
 
 
