@@ -9,7 +9,6 @@ from tests.support.shape import reshaped
 from tests.support.stacks import ML, SHELF, TORCH, stack
 
 SCRIPTS = Path(__file__).with_name("scripts")
-OPEN_MPI = SHELF / "openmpi"
 TWO_NODES = ("-N2", "-c1", "-t10")
 heavy = pytest.mark.heavy
 
@@ -119,15 +118,11 @@ def mpi_library(workspace, name):
     """Its environment, and the variables that its module would set."""
     if name == "intel":
         return stack("mpi4py", "impi-rt"), {"FI_PROVIDER": "tcp"}
-    if name == "mpich":
-        (library,) = Path("/usr/lib").glob("*/libmpich.so.12")  # Debian has renamed it
-        folder = workspace.make_folder(workspace.top / "lib")
-        (folder / "libmpi.so.12").symlink_to(library)
-        return stack("mpi4py"), {"LD_LIBRARY_PATH": folder}
-    if not OPEN_MPI.exists():
-        pytest.skip("tests/setup/launch.sh installs Open MPI")
-    path = f"{OPEN_MPI}/bin:{workspace.variables['PATH']}"
-    return stack("mpi4py"), {"PATH": path, "LD_LIBRARY_PATH": f"{OPEN_MPI}/lib"}
+    if not (prefix := SHELF / name).exists():
+        pytest.skip(f"tests/setup/launch.sh installs {name}")
+    path = f"{prefix}/bin:{workspace.variables['PATH']}"
+    variables = {"PATH": path, "LD_LIBRARY_PATH": f"{prefix}/lib", "MPIR_CVAR_CH4_NETMOD": "ofi"}
+    return stack("mpi4py"), variables
 
 
 @pytest.mark.parametrize(
