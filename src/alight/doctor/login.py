@@ -20,7 +20,7 @@ from alight.node.probe import hub_problem
 from alight.plan.fit import fit
 from alight.project.layers import Project
 from alight.project.settings import Settings
-from alight.sites.load import accounts_of, require_here
+from alight.sites.load import require_here
 from alight.sites.schema import Hardware, Site
 from alight.slurm.command import call
 from alight.store import home, make_private, store_root
@@ -69,11 +69,11 @@ def endpoint_for(settings: Settings, site: Site) -> str:
 
 
 def _account(settings: Settings, site: Site) -> Check:
-    own = accounts_of(site)
+    own = site.accounts()
     if own and settings.account and settings.account.lower() not in map(str.lower, own):
         detail = f"you may not charge {settings.account}"
         return Check("account", "error", detail, f"Use one of: {', '.join(own)}.")
-    if accounts := accounts_of(site, settings.account):
+    if accounts := site.accounts(settings.account):
         others = f" (also {', '.join(accounts[1:])})" * (len(accounts) > 1)
         return Check("account", "ok", f"{accounts[0]}{others}")
     if site.account_required:
