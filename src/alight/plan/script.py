@@ -143,6 +143,7 @@ def _surroundings(plan: Plan) -> list[list[str]]:
         exports.append(variable.export())
     return [
         [comment(f"Environment: {plan.environment.description}"), *plan.environment.setup],
+        [comment(note) for note in plan.provision.notes],
         [*plan.allocation.setup, *exports, *(["# From the settings.", *own] if own else [])],
         [f"cd -- {quote(str(plan.project.cwd))} || exit"],
     ]
