@@ -1,7 +1,8 @@
 # The job's private folder on each node, $ALIGHT_NODE_TMP, and its removal.
 # Whoever uses a folder leaves a file pid.PID in it. Only builtins run on the common path.
 
-host=${SLURMD_NODENAME:-$HOSTNAME} # Slurm gives every node the first one's HOSTNAME
+# Slurm and mpirun hand the first node's HOSTNAME to all the others.
+read -r host 2>/dev/null </proc/sys/kernel/hostname || host=$HOSTNAME
 
 die() {
     echo "alight: $*" >&2
