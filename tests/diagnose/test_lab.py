@@ -141,6 +141,24 @@ def test_out_of_memory_run_gets_a_retry_line_that_works(cluster):
     assert cluster.json("wait")["state"] == "completed"
 
 
+def test_failed_build_job_explains_the_run_that_waited_for_it(cluster):
+    profile = 'build_in_job = true\n[detect]\ncluster_names = ["lab"]\n'
+    cluster.write("../config/alight/sites/strict.toml", profile)
+    cluster.write("requirements.txt", "tabulate\n")
+    cluster.write("train.py", "import tabulate")
+    # Only the build job has this name, and its disk is full.
+    fail = "echo 'cp: write error: Disk quota exceeded'; exit 1"
+    hook = cluster.write("hook.sh", f'[ "$SLURM_JOB_NAME" != alight-build ] || {{ {fail}; }}')
+    run = cluster.json("run", "-c1", "train.py", env={"BASH_ENV": hook})
+    cluster.alight("wait", run["id"], status=1)
+    found = why(cluster, run["id"])
+    assert (found["cause"], found["retry"]) == ("environment", f"alight retry {run['id']}")
+    assert found["summary"] == (
+        "The job that builds the environment failed. A disk or its quota is full."
+    )
+    assert found["evidence"] == ["cp: write error: Disk quota exceeded"]
+
+
 @pytest.mark.parametrize(
     ("fault", "cause", "rank"),
     [

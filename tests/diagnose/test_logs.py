@@ -194,3 +194,8 @@ def test_a_flood_of_harmless_errors_does_not_hide_the_cause():
     flood = "".join(f"word error rate of {n:x}{n * n:x}\n" for n in range(150_000)).encode()
     log = flood + case("f049.log").encode() + flood * 2
     assert diagnose(excerpt.read_excerpt(io.BytesIO(log))).rank == 5
+
+
+def test_message_that_starts_on_the_next_line_is_in_the_summary():
+    summary = diagnose("ValueError: \n    the labels are empty").summary
+    assert summary == "The program raised ValueError: the labels are empty."

@@ -5,6 +5,7 @@ from itertools import takewhile
 
 from alight.diagnose.events import Event, Weight
 from alight.diagnose.faults.catalog import FAULTS
+from alight.diagnose.hints import first_hint
 from alight.diagnose.lines import Line
 from alight.diagnose.phrases import mentions
 
@@ -14,6 +15,7 @@ ROOT_VERDICTS = ("node-failure", "host-oom")
 LEAVE_WRECKAGE = (*ROOT_VERDICTS, "collective-timeout", "file-system", "shared-memory")
 # How many lines may lie between a warning and an end that says nothing itself.
 REACH = 40
+NEAR = 8
 MANY_STEPS = 50
 
 
@@ -43,6 +45,8 @@ class Progress:
         number, traceback = event.line.number, event.traceback
         steps, finished = self.steps_after(number), self._finish > number
         if event.weight == Weight.WARNING or event.is_survivable:
+            if event.weight == Weight.ECHO and self._finish >= 0:
+                return finished or steps > 0 or not self.steps_after(self._finish)
             return steps > 0 or (finished and event.weight < Weight.ERROR)
         # Clean-up code often logs a harmless exception after the work is done.
         is_vague = (
@@ -62,7 +66,8 @@ class Progress:
             if self._verdict > last:
                 return steps - self.steps_after(self._verdict) >= MANY_STEPS
             return steps >= 3 and self._saved > number and self._trouble <= last
-        return steps + finished >= 2
+        ended_well = self._trouble < self._saved and steps > 0
+        return steps + finished >= 2 or ended_well
 
 
 def choose(lines: list[Line], events: list[Event], first_task: int | None) -> Event | None:
@@ -86,7 +91,29 @@ def choose(lines: list[Line], events: list[Event], first_task: int | None) -> Ev
         # The other ranks may have taken a few more steps before they noticed.
         fatal = (e for e in events if e.weight == Weight.ERROR and not e.is_survivable)
         final = next((e for e in fatal if progress.steps_after(e.line.number) <= 10), final)
-    return _origin(final, [e for e in events if e.fault.lasting or not progress.outlived(e)])
+    suspects = [e for e in events if e.fault.lasting or not progress.outlived(e)]
+    if final.weight == Weight.VERDICT:
+        # A verdict says nothing of what led to it, so only the log's last words can explain it.
+        start = max(0, final.line.number - REACH)
+        life = (line.number + 1 for line in lines[start : final.line.number] if line.shows_life())
+        start = max(life, default=start)
+        suspects = [e for e in suspects if e.fault.lasting or e.line.number >= start]
+    origin = _origin(final, suspects)
+    if origin.fault.cause == "unknown" and origin.weight == Weight.ECHO:
+        return _last_words(lines, origin) or origin
+    return origin
+
+
+def _last_words(lines: list[Line], end: Event) -> Event | None:
+    """What the complaints around an end with no known message hint at."""
+    number = end.line.number
+    before = takewhile(
+        lambda line: not line.shows_progress(), reversed(lines[max(0, number - NEAR) : number])
+    )
+    near = [*reversed(list(before)), *lines[number : number + NEAR]]
+    hint = first_hint([line for line in near if line.shows_complaint()])
+    # A fault with no errors of its own is what a peer's death looks like, too.
+    return Event(hint[0], Weight.ERROR, hint[1]) if hint and hint[0].errors else None
 
 
 def _final(events: list[Event]) -> Event | None:
@@ -115,13 +142,12 @@ def _origin(final: Event, events: list[Event]) -> Event:
     said = final.traceback.exceptions if final.traceback else [final.line]
     mute = final.weight == Weight.VERDICT
     story = "\n".join([final.fault.cause, *(line.folded for line in said if not mute)])
-    start = final.line.number - REACH if mute else 0
     leads: dict[str, bool] = {}
     for event in events:
         if event.line.number >= final.line.number:
             break
         if event.explains not in leads:
             leads[event.explains] = mentions(event.explains, story)
-        if leads[event.explains] and (event.fault.lasting or event.line.number >= start):
+        if leads[event.explains]:
             return final if event.fault is final.fault and final.traceback else event
     return final

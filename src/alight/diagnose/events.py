@@ -8,9 +8,12 @@ from msgspec import Struct
 from alight.diagnose.fault import Fault
 from alight.diagnose.faults.catalog import FAULTS, HARMLESS
 from alight.diagnose.faults.program import EXCEPTION, SECONDARY
+from alight.diagnose.hints import first_hint
 from alight.diagnose.lines import Line
 from alight.diagnose.phrases import mentions, search
 from alight.diagnose.tracebacks import Traceback, find_tracebacks
+
+HINT_LINES = 4
 
 
 class Weight(IntEnum):
@@ -72,7 +75,8 @@ def _known_messages(lines: list[Line]) -> dict[int, Event]:
     for line in lines:
         by_text.setdefault(line.folded, []).append(line)
     for match in search(HARMLESS, "\n".join(by_text)):
-        by_text.pop(match.string, None)
+        if match.string in by_text and not by_text[match.string][0].is_exception():
+            del by_text[match.string]
     text = "\n".join(by_text)
     best: dict[str, tuple[Weight, Fault, re.Match[str]]] = {}
     for fault in FAULTS:
@@ -110,12 +114,19 @@ def _judge(traceback: Traceback, exceptions: list[Event | None], details: list[E
     first = next(iter(errors + symptoms), echo)
     # Where it was raised tells more than the bare words of a failed system call.
     if placed and (not errors or placed.cause == "shared-memory"):
-        weight = Weight.SYMPTOM if placed.cause == "rendezvous" else Weight.ERROR
-        line = first.line if first else traceback.exceptions[-1]
-        return Event(placed, weight, line, traceback=traceback)
+        return _inferred(placed, first.line if first else traceback.exceptions[-1], traceback)
     if first:
         return Event(first.fault, first.weight, first.line, first.name, first.column, traceback)
+    goes_on = traceback.exceptions[-1].text.endswith(":")
+    if hint := first_hint(traceback.exceptions + traceback.details[: HINT_LINES * goes_on]):
+        return _inferred(*hint, traceback)
     own = [line for line, event in zip(traceback.exceptions, exceptions, strict=True) if not event]
     line = (own or traceback.exceptions)[-1]
     weight = Weight.SYMPTOM if traceback.in_thread else Weight.ERROR
-    return Event(EXCEPTION, weight, line, line.text[:160].strip(" .:"), traceback=traceback)
+    more = [each.text.strip() for each in traceback.details[:1] if line.text.endswith("Error:")]
+    name = " ".join([line.text, *more])[:160].strip(" .:")
+    return Event(EXCEPTION, weight, line, name, traceback=traceback)
+
+
+def _inferred(fault: Fault, line: Line, traceback: Traceback) -> Event:
+    return Event(fault, Weight.ERROR if fault.errors else Weight.SYMPTOM, line, traceback=traceback)

@@ -19,7 +19,7 @@ _LABELS = re.compile(
       | \[rank(?P<rank>\d+)\]:\ ?                             # PyTorch
       | \ {2,9}[|+]\                                          # an exception group
       | ERROR\ [\d-]{5}\ [\d:]{8}\ \S{1,60}\]\ ?              # vLLM
-      | \[default\d+\]:                                       # torchrun --tee
+      | \[default\d+\]: | \[[a-z][\w-]{0,40}:\d{1,2}\]        # torchrun --tee and --role
       | \[(?:\d+,)?(?P<mpi>\d+)\](?:<std...>:|\ |$)           # mpirun
       | \((?:\w+(?:\ \w+)?\ )?pid=\d+[^)]{0,40}\)\ ?          # Ray, vLLM
       | (?P<host>[a-z][a-z-]{0,20}\d[a-z\d-]{0,20}|\d+(?:\.\d+){3}):\ (?!error|can't|No\ ) # pdsh
@@ -27,22 +27,32 @@ _LABELS = re.compile(
     )+""",
     re.VERBOSE,
 )
+_EXCEPTION = re.compile(
+    r"(?!\w+(?<!Key)Error: +-?\d[\d.e-]*(?:$|,))"  # A metric, such as MeanSquaredError.
+    r"(?:\w+\.){0,12}(?:\w{1,60}(?:Error|Interrupt)|\w{0,60}Exception)(?:: |:?$)"
+)
 _WARNING = re.compile(
-    r"warning\b|\bwarn\b|_warn\b|\binfo\b|\bdebug\b|^\[?w\d{4} |^\[w\d* |^i\d{4} |: [wi] \w|^note\b"
+    r"warning\b|_warn\b|(?<![\w/=-])(?:warn|info|debug)(?![\w/.])"
+    r"|^\[?w\d{4} |^\[w\d* |^i\d{4} |(?:^|: )[wi] \w|^note\b"
 )
 _ASIDES = ("retrying in", "failed call to cuinit")
 _PROGRESS = re.compile(
-    r"\b(?:epoch|step|steps|iter|iteration|batch|update|episode|fold|global_step)\W{0,4}\d"
+    r"\b(?:epoch|step|steps|iter|iteration|batch|update|episode|fold|trial|global_step)\W{0,4}\d"
     r"|(?:loss|\bacc|accuracy|reward|\bppl|\btop1|\bf1|score)\W{1,4}\d"
+    r"|^[a-z][\w @/-]{1,30}[ :=]+0\.\d\d+$"  # Any other metric.
     r"|\b100%\||\b(?:saved|wrote|written|processed)\b(?! in )|\d (?:tokens|samples|images|img)/s"
-    r"|all distributed processes registered|^loading extension module"
+    r"|all distributed processes registered|^loading extension module|thread is unstuck"
+)
+_LIFE = re.compile(r"\b[1-9][\d.]*%(?:\||$)|\bresolved\b|\bsucce|- cuda_visible_devices: ")
+_COMPLAINT = re.compile(
+    r"error|fail|fatal|unable|cannot|could not|couldn't|can't|what\(\):|^f\d{4} |: f \w"
 )
 _NOT_PROGRESS = ("wandb:", "srun", "slurmstepd", "alight:", "+", " ", "\t")
 _FINISH = re.compile(
     r"^state: (?:completed|running)$|^(?:all )?(?:done|finished)\b"
     r"|train_runtime|exits successfully|`trainer.fit` stopped|job completed successfully"
     r"|(?:training|evaluation|inference|run) (?:is |has )?(?:complete|finished|done)"
-    r"|(?:finished|completed) (?:training|successfully)"
+    r"|(?:finished|completed|done) (?:training|successfully)"
 )
 _RESULT = re.compile(r"\b(?:saved|wrote|written|final|best|test)\b")
 _RESUME = re.compile(
@@ -63,8 +73,13 @@ class Line(Struct, frozen=True):
     def speaker(self) -> tuple[int | None, int | None, str | None]:
         return self.rank, self.task, self.host
 
+    def is_exception(self) -> bool:
+        return bool(_EXCEPTION.match(self.text))
+
     def is_warning(self, before: int) -> bool:
         """Whether the line plays down what comes at position `before`."""
+        if self.is_exception():
+            return False
         start = self.folded[: min(before, 300)]
         return any(aside in self.folded for aside in _ASIDES) or bool(_WARNING.search(start))
 
@@ -72,6 +87,14 @@ class Line(Struct, frozen=True):
         return not self.folded.startswith(_NOT_PROGRESS) and bool(
             _PROGRESS.search(self.folded, 0, 300)
         )
+
+    def shows_life(self) -> bool:
+        """Too little to prove that an error was overcome, but enough to rule out a hang."""
+        return bool(_LIFE.search(self.folded, 0, 300))
+
+    def shows_complaint(self) -> bool:
+        found = _COMPLAINT.search(self.folded, 0, 300)
+        return found is not None and not self.is_warning(before=found.start())
 
     def shows_finish(self) -> bool:
         return bool(_FINISH.search(self.folded, 0, 300))

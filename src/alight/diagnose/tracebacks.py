@@ -8,11 +8,7 @@ from alight.diagnose.lines import Line
 
 DETAIL_LINES = 12
 
-_EXCEPTION = re.compile(
-    r"(?:\w+\.){0,12}(?:\w{1,60}(?:Error|Interrupt)|\w{0,60}Exception)(?:: |:?$)"
-)
 _ANY_EXCEPTION = re.compile(r"(?:[\w<>]+\.){0,12}_?[A-Z]\w*[a-z]\w*(?:: |:?$)|socket\.\w+: ")
-_METRIC = re.compile(r"^\w+(?<!Key)Error: +-?\d[\d.e-]*(?:$|,)")
 _FRAME = re.compile(r'File "(?P<file>[^"]+)", line \d+')
 _CHAINED = (
     "during handling of the above",
@@ -65,16 +61,14 @@ def find_tracebacks(lines: list[Line]) -> list[Traceback]:
             if indented or starts:
                 traceback.frames.append(line)
                 traceback.ignored |= line.text.endswith("in _run_finalizers")
-            elif _EXCEPTION.match(line.text) or (
-                before[:1] in " \t" and _ANY_EXCEPTION.match(line.text)
-            ):
+            elif line.is_exception() or (before[:1] in " \t" and _ANY_EXCEPTION.match(line.text)):
                 traceback.exceptions.append(line)
                 traceback.awaits_exception = False
             elif before[:1] not in " \t│╰" and line.shows_progress():
                 del current[line.speaker]
         elif traceback and line.folded.startswith(_CHAINED):
             traceback.awaits_exception = True
-        elif starts or (_EXCEPTION.match(line.text) and not _METRIC.search(line.text)):
+        elif starts or line.is_exception():
             if not (traceback and before.endswith((":", '"""')) and not _is_aside(before)):
                 traceback = current[line.speaker] = Traceback(
                     ignored=starts and (_is_aside(before) or line.is_warning(len(line.text))),

@@ -17,6 +17,9 @@ FAULTS = (
             exception of type 'ecc | hardware error: * uncorrect""",
         symptoms="""
             nvlink*fatal error | error_device_lost""",
+        hints="""
+            ecc error | hardware error | hardware fault | gpu reset | xid | page retirement
+            nvlink error | xgmi*error | ras error""",
     ),
     Fault(
         "gpu-oom",
@@ -39,6 +42,14 @@ FAULTS = (
             [cuda]: out of memory | [hip]: out of memory | miopenstatusallocfailed
             cuda driver error: out of memory | cuda failed with error out of memory
             can't allocate # bytes*gpu | tried to allocate *ib (gpu""",
+        hints="""
+            outofmemoryerror*device | cuda*out of memory | gpu*out of memory
+            device*out of memory | out of memory*gpu | out of memory*cuda | out of memory*device
+            enough gpu ram | enough gpu memory | insufficient gpu memory | out of gpu memory
+            out of device memory | not enough memory*gpu | cudamalloc | hipmalloc
+            stored in kv cache | cuda oom | gpu oom | device_allocation_failed
+            device memory*alloc | alloc*device memory | alloc*gpu memory | gpu memory*exhausted
+            out of vram | enough vram""",
     ),
     Fault(
         "driver-mismatch",
@@ -58,6 +69,7 @@ FAULTS = (
         survivable=True,
         explains="no-gpu | unknown | time-limit | not implemented for 'half'",
         lasting=True,
+        hints="driver*too old | newer*driver | update your*driver | driver version",
     ),
     Fault(
         "driver-mismatch",
@@ -76,8 +88,12 @@ FAULTS = (
             unable to find code object for all current devices""",
         warnings="""
             is not compatible with the current pytorch | pytorch no longer supports this gpu
-            minimum cuda capability supported""",
+            minimum cuda capability supported | ignoring visible gpu device""",
         explains="no-gpu | cuda error | cudnn | cublas | unable to find an engine | no kernel",
+        hints="""
+            compute capability | your gpu has capability | cuda capability | unsupported*gfx#
+            gfx#*not supported | requires sm# | requires sm_# | ampere or newer
+            gpu*does not support | not supported on*gpu architecture""",
     ),
     Fault(
         "gpu-index",
@@ -94,6 +110,12 @@ FAULTS = (
             local_rank * is out of range | world size*larger than the number of available gpus""",
         tracebacks="[*local_rank*]*indexerror: list",
         explains="no-gpu",
+        hints="""
+            no slot * specified on host | device ordinal | gpu id*out of range
+            gpu id*invalid | more*than*available gpus | more*than*visible gpus
+            exceeds*available gpus | only # gpu | only # device | invalid gpu
+            device*cuda:#*not available | does not have enough gpus | only has # gpu
+            only has # device | only have # gpu""",
     ),
     Fault(
         "gpu-index",
@@ -126,7 +148,7 @@ FAULTS = (
             torch.cuda.is_available() is false | torch.xpu.is_available() is false
             libcuda.so*cannot open shared | libnvidia-ml.so*cannot open | libcuda.so cannot found
             unable to initialize backend 'cuda' | unknown backend*gpu | unknown backend*cuda
-            no visible gpu devices | no device of requested type available | 0 active drivers
+            no visible gpu devices | no device of requested type | 0 active drivers
             accelerator` can not run on your system | but your machine only has: []
             invalid cuda 'device= | error: *no gpu* available | error: *no gpu* found
             error: *cuda is not available | error: *cuda not available | error: *gpu*not available
@@ -142,6 +164,14 @@ FAULTS = (
             assert torch.cuda.is_available()*assertionerror | device_count()*zerodivisionerror
             list_physical_devices(*indexerror | (gpus[0]*indexerror
             (physical_devices[0]*indexerror""",
+        hints="""
+            cuda_error_no_device | no gpu | no cuda | no visible*device | gpu*not found
+            gpu*not available | gpu is required | cuda is required | requires cuda
+            requires*a gpu | at least one gpu | no accelerator | driver*not loaded | found 0 gpu
+            no*devices found | not available on cpu | only*supported on gpu
+            only*supported on cuda | needs a gpu | unable to find*gpu | could not find*gpu
+            cannot find*gpu | no hip | no xpu | no rocm | no level zero | only works on*gpu
+            only runs on*gpu | only supports*gpu""",
     ),
     Fault(
         "no-gpu",
@@ -152,11 +182,12 @@ FAULTS = (
             cuda_error_no_device | skipping registering gpu devices | no gpu/tpu found
             could not find cuda drivers | ^no devices were found | nvidia-smi has failed
             xpu device count is zero | could not find any nv files | nvidia driver was not detected
-            cuda*available*: false$ | gpu available: false""",
+            cuda*available*: false$ | gpu available: false | could not find any rocm files
+            ^device: cpu$ | ^using device: cpu$ | gpus available: 0$ | gpus available:  0$""",
         explains="""
             not implemented for 'half' | cannot assign a device | only supports nhwc
             no opkernel was registered | expected a cuda device | must be a cuda tensor
-            error: *gpu""",
+            error: * gpu | error: gpu | error: *cuda | error: *empty*devices""",
         lasting=True,
     ),
     Fault(

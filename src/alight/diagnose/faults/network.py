@@ -26,6 +26,9 @@ FAULTS = (
             access to public gated repositories | invalid credentials in authorization header
             repository is private or gated | user access token * is expired
             on the hub or cannot be accessed | pipeline is private or gated""",
+        hints="""
+            is gated | gated model | hf_token | huggingface-cli login | hf auth login
+            hugging face token | access token | 401 client error | 401 unauthorized""",
     ),
     Fault(
         "port-in-use",
@@ -38,6 +41,9 @@ FAULTS = (
             port*is already allocated | cannot find empty port | failed to add port to server
             could not start grpc server | failed to bind to address
             tried to launch distributed communication on port""",
+        hints="""
+            port*in use | port*already | port*occupied | failed to bind | could not bind
+            cannot bind""",
     ),
     Fault(
         "network-plugin",
@@ -67,13 +73,16 @@ FAULTS = (
             ss1.ss_family == ss2.ss_family | error configuring interconnect
             no active ports detected*abort | nccl warn net/ib : no | net/ib*unable to open
             psm*can't open | could not find net with id | failed to initialize*fabric
-            no components were able to be opened in the pml | bootstrap : no""",
+            no components were able to be opened in the pml | bootstrap : no
+            gtl library is not linked | processes are unable to reach each other""",
         symptoms="""
             got completion*error | got completion*status= | ibv_wc_retry_exc_err
             transport retry count exceeded | socketstartconnect*failed | socketpollconnect*returned
-            connect to *<#> failed | connectfullmesh failed | net/ib*async*event""",
+            connect to *<#> failed | net/ib*async*event""",
         survivable=True,
         explains="nccl | mpi | oneccl | unknown | collective-timeout | rendezvous | time-limit",
+        hints="""
+            libfabric | infiniband | ibverbs | rdma | ucx | ofi provider | network interface""",
     ),
     Fault(
         "network-plugin",
@@ -95,7 +104,8 @@ FAULTS = (
             environment variable * expected, but not set | keyerror: 'rank' | keyerror: 'local_rank'
             keyerror: 'world_size' | keyerror: 'master_addr' | keyerror: 'master_port'
             port number missing | rendezvous endpoint*must be | no rendezvous handler for
-            coordinator_address should be defined""",
+            coordinator_address should be defined
+            default process group has not been initialized""",
     ),
     Fault(
         "collective-timeout",
@@ -111,8 +121,11 @@ FAULTS = (
             heartbeat monitor timed | ranks have submitted*waiting for remainder | stalled ranks:
             this thread has been waiting | termination timeout for*exceeded | collective*timed out
             retrieving nccluniqueid*timeout | dump signal*collective timeout
-            nccl*timeout*aborting""",
+            nccl*timeout*aborting | waiting for remainder of ranks | ^missing ranks:""",
         explains="time-limit",
+        hints="""
+            nccl*timed out | nccl*timeout | barrier*timed out | allreduce*timed out
+            all_reduce*timed out""",
     ),
     Fault(
         "rendezvous",
@@ -129,16 +142,24 @@ FAULTS = (
             connection to the c10d store has failed | pmix*fence*timeout | ssh: connect to host
             host key verification failed | ssh: could not resolve
             unable to reliably start one or more daemons | unable to connect to*master
-            failed to connect to gcs | ^alight: only # of # tasks""",
+            failed to connect to gcs | ^alight: only # of # tasks
+            connectfullmesh failed | failed to connect to all addresses
+            coordinationservice/registertask | cluster registration failed""",
         tracebacks="""
             _create_c10d_store*error | _create_tcp_store*error | next_rendezvous*error
             distributed.initialize*deadline_exceeded | distributed.initialize*unavailable
-            init_process_group*connection re | init_process_group*timeout""",
+            init_process_group*connection re | init_process_group*timeout
+            distributed/rendezvous.py*gaierror | _src/distributed.py*must be defined""",
         warnings="""
-            waiting in store based barrier | initializing distributed: global_rank
+            waiting in store based barrier | initializing d*: global_rank
             tcp client failed to connect | gai error | client socket has failed to connect
             client socket has timed out""",
         explains="time-limit",
+        hints="""
+            rendezvous | master_addr | coordination service | coordinator address | tcpstore
+            '$slurm_nodeid' | '$slurm_procid' | node_rank | machine_rank
+            timed out waiting for*to start | timed out waiting for*workers
+            timed out waiting for*nodes | timed out waiting for*to connect""",
     ),
     Fault(
         "no-network",
@@ -159,7 +180,8 @@ FAULTS = (
             cannot connect to host *:443 | requests.exceptions.connecttimeout | nameresolutionerror
             httpsconnection*establish | httpconnection*network is unreachable
             failed: network is unreachable | error sending request for url
-            there is no internet connection | cannot find the requested files in the*cache""",
+            there is no internet connection | cannot find the requested files in the*cache
+            urlopen error [errno -""",
         symptoms="""
             [errno 101] network is unreachable | temporary failure in name resolution
             gaierror*name or service not known""",
@@ -168,12 +190,23 @@ FAULTS = (
             time-limit | cancelled | stalled | unknown | no-network | no matching distribution
             could not find a version | modulenotfounderror | can't load | lookuperror | not found
             no such file | rendezvous | collective-timeout""",
+        hints="""
+            internet | new connection: *timed out | network is unreachable
+            no route to host | name resolution | name or service not known
+            on the hugging face hub either | offline mode | local_files_only
+            network connection | proxy server | dns error
+            failed to fetch*http | failed to download*http | unable to access*http
+            could not resolve | failed to resolve""",
+        tracebacks="""
+            http/client.py*timeouterror | http/client.py*timed out | urllib3/*timeouterror""",
     ),
     Fault(
         "no-network",
         "a download never finished, as happens on nodes without internet",
         "Download the file on the login node first, into the place that the log names.",
-        warnings='^downloading: "http | ^downloading data from http | ^downloading http',
+        warnings="""
+            ^downloading: "http | ^downloading data from http | ^downloading http
+            has been stuck at 0 of | thrown while requesting * http | retrying*https://""",
         explains="time-limit | stalled",
     ),
     Fault(

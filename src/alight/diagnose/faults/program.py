@@ -20,7 +20,7 @@ UNKNOWN = Fault(
         exited with exit code | failed (exitcode | exits with return code | terminate called after
         killed by signal | exited unexpectedly | brokenprocesspool | terminatedworkererror
         processexitedexception | bad termination of | mpi_abort | exited with non-zero status
-        srun: error: | step * cancelled at | exited on signal | (core dumped) | fatal python error
+        srun: error: | exited on signal | (core dumped) | fatal python error
         execution halted | ^terminated$ | ^aborted | abort(#) | mpich error | ^state: failed
         ^alight: * exited with | ^alight: * was killed | uncompletedjoberror | non-zero exit code
         an error occurred in mpi_ | watchdog thread terminated | ^systemexit""",
@@ -43,7 +43,8 @@ SECONDARY = replace(
         internal assert failed | error: [enforce fail | error: triton error | error: *blas_status_
         error: cusolver error | error: cufft error | errors_impl.internalerror
         errors_impl.unknownerror | failed_precondition | failedjoberror: job | hyd*error
-        hyd*unable to""",
+        hyd*unable to | step * cancelled at | error: *cusolver internal error
+        error: *cusparse_status_""",
 )
 
 FAULTS = (
@@ -98,6 +99,12 @@ FAULTS = (
         "Lower the learning rate, clip gradients or use bf16, and check the data for NaN.",
         symptoms="loss is nan, stopping | loss is inf, stopping | loss scale already at minimum",
     ),
+    Fault(
+        "user-error",
+        "an R, Julia or MATLAB program stopped with an error",
+        "Fix the error that the message names.",
+        symptoms="^error in * : | ^error: loaderror: | ^error using | ^error: object '*' not found",
+    ),
     EXCEPTION,
     Fault(
         "unknown",
@@ -105,7 +112,8 @@ FAULTS = (
         "Run it again with PYTHONFAULTHANDLER=1 and CUDA_LAUNCH_BLOCKING=1 to see where. If it "
         "always happens on one node, exclude that node.",
         symptoms="""
-            segmentation fault | sigsegv | double free or corruption | illegal memory access
+            ^segmentation fault | : segmentation fault | # segmentation fault | (segmentation fault
+            sigsegv | double free or corruption | illegal memory access
             memory access fault by gpu | unspecified launch failure | free(): invalid""",
     ),
     UNKNOWN,

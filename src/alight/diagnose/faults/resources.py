@@ -3,6 +3,13 @@
 from alight.diagnose.fault import Fault
 
 FAULTS = (
+    # It borrows the words of a full disk.
+    Fault(
+        "network-plugin",
+        "the network card has no room for another connection",
+        "Start fewer ranks or job steps on each node. If it happens on one node only, exclude it.",
+        errors="ofi *failed*no space left | fi_enable*no space left",
+    ),
     Fault(
         "shared-memory",
         "shared memory (/dev/shm) is full or too small",
@@ -20,6 +27,7 @@ FAULTS = (
         tracebacks="""
             semlock*no space left | shared_memory.py*no space left | _share_*no space left
             _new_shared*no space left""",
+        hints="shared memory | /dev/shm | objectstorefull",
     ),
     Fault(
         "shared-memory",
@@ -35,7 +43,10 @@ FAULTS = (
         "torch.multiprocessing.set_sharing_strategy('file_system').",
         errors="""
             too many open files | items of ancdata | [errno 24] | (os error 24) | errno = 24
-            filedescriptor out of range""",
+            filedescriptor out of range | emfile""",
+        explains="connection re | rendezvous | collective-timeout | time-limit",
+        hints="""
+            ulimit -n | file descriptor limit | out of file descriptors | open file limit""",
     ),
     Fault(
         "process-limit",
@@ -59,7 +70,12 @@ FAULTS = (
             errno = 122 | errno = 28 | (os error 122) | quotaexceeded | storagefull
             no usable temporary directory | # requested and # written | basic_ios::clear: iostream
             not enough free space to write | disc quota exceeded""",
-        explains="oserror | calledprocesserror",
+        explains="oserror | calledprocesserror | download | writ | saving | cannot be opened",
+        lasting=True,
+        hints="""
+            disk quota | quota exceeded | disk full | disk is full | disk space | out of space
+            no space left""",
+        warnings="not enough free disk space",
     ),
     Fault(
         "kernel-cache",
@@ -87,13 +103,18 @@ FAULTS = (
             torch_extensions/*stale file | torch_extensions/*invalid elf | error*.cupy/kernel_cache
             error*torch_compile_cache | error*/.nv/computecache | error*neo_compiler_cache
             error*libsycl_cache | cannot cache function*no locator available
-            error reading persistent compilation cache""",
+            error reading persistent compilation cache | ld: *.cache/*stale file
+            error*.cache/flashinfer | .cache/tvm-ffi*stale file""",
         tracebacks="""
             triton/runtime/cache.py*error | triton/*jsondecodeerror | triton/*stale file handle
             triton/*filenotfounderror | _inductor/codecache.py*stale file | file_baton.py
             _inductor/*jsondecodeerror | _inductor/*unpicklingerror | _inductor/*eoferror
             _inductor/codecache.py*filenotfounderror | triton/matmul_ext.py*error
-            numba/core/caching.py*error""",
+            numba/core/caching.py*error | triton/*resource busy | _inductor/*resource busy
+            triton/*file too short | _inductor/*file too short | triton/*text file busy
+            triton/*fileexistserror | _inductor/*fileexistserror
+            _inductor/*directory not empty | triton/*directory not empty
+            compilation_cache.py*error | _inductor/*null bytes""",
         warnings="as pytorch extensions root",
         explains="time-limit | stalled | collective-timeout",
     ),

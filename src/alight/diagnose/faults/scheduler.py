@@ -31,17 +31,28 @@ FAULTS = (
         errors="""
             ^memoryerror | _arraymemoryerror | unable to allocate * for an array with shape
             defaultcpuallocator: can't allocate | defaultcpuallocator: not enough memory
-            std::bad_alloc | [errno 12] cannot allocate | arrowmemoryerror | out_of_host_memory
+            [errno 12] cannot allocate | arrowmemoryerror | out_of_host_memory
             java.lang.outofmemoryerror | cannot allocate vector of size | ray*outofmemoryerror
             node running low on memory | out of memory: kill* process | oom-killer
             unable to mmap * cannot allocate memory | fork: cannot allocate memory
             memory allocation of # bytes failed | oom when allocating * by allocator cpu
-            cannot allocate memory (os error 12) | oserror: cannot allocate memory""",
+            cannot allocate memory (os error 12) | oserror: cannot allocate memory
+            c error: out of memory | : memory exhausted | vector memory limit
+            cannot allocate memory for thread
+            unable to allocate *ib for""",
         symptoms="""
             killed by signal: killed | # killed  * | ^killed$ | exitcode*: -9 | signal 9 (sigkill)
             killed by signal 9 | return code = -9 | died with <signals.sigkill
             terminated with signal sigkill | exited on signal 9 | killed by signal: 9
-            task*: killed$ | exit code 137 | sigkill(-9) | died from signal 9 | line #: # killed""",
+            task*: killed$ | exit code 137 | sigkill(-9) | died from signal 9 | line #: # killed
+            std::bad_alloc | ^signal 9 (killed) | ^9 (killed) | exit code: -9 | exit code -9
+            exit status 137""",
+        hints="""
+            out of memory | not enough memory | cannot allocate memory | can't allocate memory
+            insufficient memory | failed to allocate*memory | memory limit | bad allocation
+            bad_alloc""",
+        warnings="exceeded #% memory budget | worker unexpectedly died*memory",
+        explains="killedworker | died",
     ),
     Fault(
         "time-limit",
@@ -60,6 +71,12 @@ FAULTS = (
         verdicts="""
             cancelled at * due to preemption | job* has been preempted | ^state: preempted
             this job is preempted""",
+    ),
+    Fault(
+        "time-limit",
+        "the job neared its time limit, and Lightning put it back in the queue",
+        "It starts again by itself, from the checkpoint that Lightning saved.",
+        verdicts="handling auto-requeue signal",
     ),
     Fault(
         "preempted",
@@ -96,10 +113,14 @@ FAULTS = (
             libnuma*cpu argument * out of range | numactl: * is invalid | cannot set affinity
             thread creation failed: invalid argument | error: *failed to set*affinity
             failed to bind*to pu | error: *cpu affinity*invalid | error: *invalid cpu
-            pthread_setaffinity_np failed*fatal | omp: error #*affinity
+            pthread_setaffinity_np failed*fatal | omp: error *affinity
             failed to invoke task plugins | --cpu-bind*invalid
-            open mpi tried to bind a new process | your job failed to map""",
+            open mpi tried to bind a new process | your job failed to map
+            cpu number # is not eligible""",
         tracebacks="sched_setaffinity*oserror | cpu_affinity(*error",
+        hints="""
+            cpu affinity | set affinity | cpu binding | cpuset | numa node | bind*to core
+            bind*to cpu | bind*to pu | hwloc*bind | pin*to core | pin*to cpu""",
     ),
     Fault(
         "cpu-binding",

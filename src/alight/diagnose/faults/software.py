@@ -134,10 +134,18 @@ FAULTS = (
             but transformers does not recognize this architecture | needs to work with pytorch
             compiled for python*incompatible | invalid elf header | no module named 'torch._six'
             no module named 'torchvision.transforms.functional_t | error building extension
-            unsupported gnu version""",
-        tracebacks="-packages/*, in <module>*importerror | -packages/*, in <module>*attributeerror",
+            unsupported gnu version | cuda setup failed despite gpu""",
+        tracebacks="""
+            -packages/*, in <module>*importerror | -packages/*, in <module>*attributeerror
+            -packages/*attributeerror: module '""",
         survivable=True,
         explains="importerror | library-mismatch | unknown | cudnn | dnn library",
+        hints="""
+            version mismatch | incompatible version | version*incompatible | was compiled with
+            was compiled against | was built with | was built against | abi mismatch
+            upgrade torch to | upgrade*to at least | requires*>=#*but | libcudnn | libcublas
+            libcudart | libnccl.so | libamdhip | librocblas | libsycl | libmkl | libmpi
+            cannot load symbol | symbol*not found""",
     ),
     Fault(
         "missing-package",
@@ -158,7 +166,15 @@ FAULTS = (
             ^modulenotfounderror | importerror: *install | no matching distribution found
             ninja is required to load | cuda_home does not exist | python.h: no such file
             cuda_home environment variable is not set | failed to find c compiler
-            ^resource * not found. | ^  resource * not found | can't find model '*python package""",
+            ^resource * not found. | ^  resource * not found | can't find model '*python package
+            error locating target | failed to launch ptxas | couldn't invoke ptxas""",
+        tracebacks="subprocess.py*filenotfounderror",
+        hints="""
+            is not installed | pip install | conda install | please install
+            not found in path | not on path | not found on path | make sure*installed
+            ensure*installed | must be installed | needs to be installed | you need to install
+            is required*install | executable*not found | importerror: *required
+            importerror: *requires | importerror: unable to find""",
     ),
     Fault(
         "missing-package",
