@@ -21,6 +21,9 @@ def amd_smi(wrap, value):
 
 
 AMD = [Gpu(87, 31, 1024 * MIB, 65520 * MIB, 412), Gpu(None, None, None, None, None)]
+AMD_SMI_6_0 = """{"gpu": 0, "usage": {"gfx_usage": 87, "mem_usage": 31, "mm_ip_usage": "N/A"},
+"power": {"current_power": 412, "power_limit": 560},
+"mem_usage": {"total_vram": 65520, "used_vram": 1024, "total_visible_vram": 9}}"""
 ROCM_SMI = """
 WARNING: AMD GPU device(s) is/are in a low-power state. Check power control/runtime_status
 
@@ -50,6 +53,7 @@ GPU Memory Bandwidth Utilization (%), GPU Memory Used (MiB)
         (gpus.parse_nvidia_smi, "No devices were found\n", []),
         (gpus.parse_amd_smi, amd_smi(list, lambda n, unit: {"value": n, "unit": unit}), AMD),
         (gpus.parse_amd_smi, amd_smi(lambda each: {"gpu_data": each}, lambda n, _: n), AMD),
+        (gpus.parse_amd_smi, AMD_SMI_6_0, AMD[:1]),
         (gpus.parse_rocm_smi, ROCM_SMI % ("Average", "GPU memory use (%)"), AMD),
         (
             gpus.parse_rocm_smi,

@@ -44,18 +44,20 @@ def parse_nvidia_smi(text: str) -> list[Gpu]:
 
 
 def parse_amd_smi(text: str) -> list[Gpu]:
+    """Where a field has two names, the second is that of ROCm 6.0 and earlier."""
     document = _json(text)
     gpus = []
-    for gpu in document["gpu_data"] if isinstance(document, dict) else document:
+    # Those versions also print a lone GPU without a list around it.
+    for gpu in document.get("gpu_data", [document]) if isinstance(document, dict) else document:
         groups = [group for group in gpu.values() if isinstance(group, dict)]
         fields = {name: value for group in groups for name, value in group.items()}
         gpus.append(
             Gpu(
-                _number(fields.get("gfx_activity")),
-                _number(fields.get("umc_activity")),
+                _number(_named(fields, "gfx_activity", "gfx_usage")),
+                _number(_named(fields, "umc_activity", "mem_usage")),
                 _number(fields.get("used_vram"), MIB),
                 _number(fields.get("total_vram"), MIB),
-                _number(_named(fields, "socket_power")),
+                _number(_named(fields, "socket_power", "current_power")),
             )
         )
     return gpus
