@@ -14,7 +14,7 @@ start = time.perf_counter()
 if sys.argv[1] == "scontrol":
     subprocess.run(["scontrol", "--oneliner", "show", "node"], stdout=subprocess.PIPE, check=True)
 else:
-    from alight.plan.fit import fit
+    from alight.planning.fit import fit
     from alight.sites import load
     if sys.argv[1] == "cold":
         load.forget()

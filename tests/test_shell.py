@@ -4,7 +4,7 @@ import subprocess
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from alight.plan.words import in_script
+from alight.planning.words import in_script
 from alight.shell import Variable, join, quote_expanding
 from alight.terminal import printable
 

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from alight.errors import AlightError, Refusal, UsageError
     from alight.executor.executor import Executor
     from alight.executor.futures import JobFailed
-    from alight.plan.plan import Plan
+    from alight.planning.plan import Plan
     from alight.runs.run import Run
 
 __all__ = [
@@ -32,7 +32,7 @@ _MODULES = {
     **dict.fromkeys(("AlightError", "Refusal", "UsageError"), "errors"),
     "Executor": "executor.executor",
     "JobFailed": "executor.futures",
-    "Plan": "plan.plan",
+    "Plan": "planning.plan",
 }
 
 

@@ -14,7 +14,7 @@ from alight.runs import listing
 from alight.runs.run import Run
 
 if TYPE_CHECKING:  # planning is imported when it is used, so that `status` starts quickly
-    from alight.plan.plan import Plan
+    from alight.planning.plan import Plan
     from alight.project.settings import Settings
     from alight.sites.schema import Site
 
@@ -47,7 +47,7 @@ def plan(
 
 def submit(command: "Command | Plan", *, cwd: Folder = None, **settings: object) -> Run:
     """Check, prepare and submit a command, or a plan that was made earlier."""
-    from alight.plan.plan import Plan
+    from alight.planning.plan import Plan
     from alight.runs import submit as submission
 
     if not isinstance(command, Plan):
@@ -80,7 +80,7 @@ def list_runs(*, cwd: Folder = None, everywhere: bool = False) -> list[Run]:
 
 def build_in_job(build_command: tuple[str, ...], **settings: object) -> None:
     """Run an environment's build command in a job, on the nodes that `settings` lead to."""
-    from alight.plan.fit import fit
+    from alight.planning.fit import fit
     from alight.runs.build_job import build_and_wait
 
     _, chosen, site = context(None, **settings)

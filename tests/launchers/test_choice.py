@@ -7,8 +7,8 @@ import subprocess
 import pytest
 
 from alight.errors import Refusal, UsageError
-from alight.plan.allocation import Allocation
-from alight.plan.launchers import choose, launch
+from alight.planning.allocation import Allocation
+from alight.planning.launchers import choose, launch
 from alight.project.code import read_code
 from alight.project.layers import Project
 from alight.project.settings import Settings

@@ -8,8 +8,8 @@ from alight.errors import UsageError
 from alight.node.ends import verdict
 from alight.node.output import Labeller
 from alight.node.secrets import is_secret
-from alight.plan.points import read_points
-from alight.plan.words import Secrets, conceal, shown
+from alight.planning.points import read_points
+from alight.planning.words import Secrets, conceal, shown
 from alight.runs.watch import by_run
 from alight.slurm.command import SlurmError
 from alight.slurm.jobs import job_id_in, parse_accounting, parse_queue

@@ -5,7 +5,7 @@ import random
 import subprocess
 
 from alight.errors import Refusal
-from alight.plan.fit import fit_as_known
+from alight.planning.fit import fit_as_known
 from alight.project.settings import Settings
 from alight.sites.load import load_site, site_name
 from alight.units import GIB, HOUR

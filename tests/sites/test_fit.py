@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from alight.errors import Refusal
-from alight.plan.fit import fit
-from alight.plan.limits import RULES, matches
+from alight.planning.fit import fit
+from alight.planning.limits import RULES, matches
 from alight.project.settings import Settings, read_layer
 from alight.sites.load import load_site
 from alight.sites.profiles import profile_names, read_profile

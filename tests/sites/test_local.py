@@ -2,8 +2,8 @@
 
 import pytest
 
-from alight.plan import fit_local
-from alight.plan.fit import fit
+from alight.planning import fit_local
+from alight.planning.fit import fit
 from alight.project.settings import Settings
 from alight.sites import local
 from alight.sites.local import VISIBILITY, visible_gpus

@@ -12,7 +12,7 @@ from alight.checks.script import Script
 from alight.checks.trace import Call, known
 from alight.checks.values import gres_gpus
 from alight.errors import AlightError, UsageError
-from alight.plan.passthrough import passed_directives
+from alight.planning.passthrough import passed_directives
 from alight.shell import join, quote
 
 _SAME = "partition|account|qos|constraint|time|mem|cpus-per-task|job-name|dependency"

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from alight.checks.variable_names import meant_variable
 from alight.errors import Finding
-from alight.plan.plan import Plan
+from alight.planning.plan import Plan
 
 
 def check_plan(plan: Plan) -> tuple[Finding, ...]:

@@ -9,8 +9,8 @@ from alight.checks.rule import apply_rules, rules_of
 from alight.checks.script import Script
 from alight.checks.silence import read_silences
 from alight.errors import Finding
-from alight.plan.allocation import Directive
-from alight.plan.plan import Plan
+from alight.planning.allocation import Directive
+from alight.planning.plan import Plan
 from alight.project.command import runnable
 from alight.shell import quote
 

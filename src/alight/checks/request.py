@@ -5,9 +5,9 @@ import re
 from alight.checks.layout import wants_gpus
 from alight.checks.script import Script
 from alight.checks.values import count, gpu_type, gres_gpus, ranges, seconds, size
-from alight.plan.choose import candidates
-from alight.plan.layout import offers_in
-from alight.plan.offer import Offer, Wish
+from alight.planning.choose import candidates
+from alight.planning.layout import offers_in
+from alight.planning.offer import Offer, Wish
 from alight.project.settings import Settings
 from alight.sites.schema import Site
 

@@ -23,7 +23,7 @@ from alight.envs.choose import choose, find_source
 from alight.envs.environment import Environment, EnvSpec
 from alight.envs.provide import find_built, local_command, provide
 from alight.errors import AlightError, Refusal
-from alight.plan.fit import fit
+from alight.planning.fit import fit
 from alight.terminal import one_line, printable, say, say_findings
 
 target_options = options(

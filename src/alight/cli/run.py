@@ -13,7 +13,7 @@ from alight.terminal import say, say_findings
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from alight.plan.plan import Plan
+    from alight.planning.plan import Plan
 
 job_options = options(
     request_options,
@@ -74,7 +74,7 @@ def command(
 
 
 def show_plan(make: "Callable[[], Plan]", *, as_json: bool) -> int:
-    from alight.plan.summary import summary
+    from alight.planning.summary import summary
 
     try:
         plan = make()

@@ -48,7 +48,7 @@ def command(run: str | None, *, everywhere: bool, watch: bool, as_json: bool) ->
 
 
 def _one(run: Run, status: Status) -> str:
-    from alight.plan.words import shown
+    from alight.planning.words import shown
 
     record = run.record
     facts = (

@@ -17,7 +17,7 @@ from alight.envs.scripts import load_modules
 from alight.errors import AlightError
 from alight.node.offline import HUB
 from alight.node.probe import hub_problem
-from alight.plan.fit import fit
+from alight.planning.fit import fit
 from alight.project.layers import Project
 from alight.project.settings import Settings
 from alight.sites.load import require_here

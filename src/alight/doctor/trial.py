@@ -13,8 +13,8 @@ from alight.doctor.report import Check, Rank, Trial
 from alight.doctor.verdict import all_reduce_of, judge, nodes_reach_hub
 from alight.errors import Refusal
 from alight.node.probe import FOLDER
-from alight.plan.fit import fit
-from alight.plan.plan import Plan
+from alight.planning.fit import fit
+from alight.planning.plan import Plan
 from alight.project.layers import Project
 from alight.project.settings import Settings
 from alight.runs.draft import draft

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from alight import api
 from alight.errors import AlightError, Refusal, UsageError
 from alight.node.calls import ARCHIVE
-from alight.plan.plan import Plan
+from alight.planning.plan import Plan
 from alight.units import HOUR
 
 _COMMAND = ("-m", "alight_node.calls", "{task}")

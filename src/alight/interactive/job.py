@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from alight import api
 from alight.errors import AlightError
 from alight.node.ends import job_file
-from alight.plan.plan import Plan
+from alight.planning.plan import Plan
 from alight.runs.run import Run
 from alight.runs.state import Attempt, Status
 from alight.runs.watch import follow, statuses

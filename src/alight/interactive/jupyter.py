@@ -23,7 +23,7 @@ from alight.interactive.job import (
 )
 from alight.interactive.toolkit import provide_toolkit
 from alight.node.ends import read_json
-from alight.plan.plan import Plan
+from alight.planning.plan import Plan
 from alight.runs.bundle import node_archive
 from alight.runs.run import Run
 from alight.shell import join, quote

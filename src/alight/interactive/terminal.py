@@ -15,8 +15,8 @@ from alight.interactive.job import (
     running_attempt,
     running_node_code,
 )
-from alight.plan.plan import Plan
-from alight.plan.words import in_script
+from alight.planning.plan import Plan
+from alight.planning.words import in_script
 from alight.runs.request import exported
 from alight.runs.run import Run
 from alight.shell import quote

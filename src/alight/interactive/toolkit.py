@@ -10,7 +10,7 @@ from pathlib import Path
 from alight.envs.environment import Environment
 from alight.envs.provide import local_command
 from alight.errors import AlightError
-from alight.plan.plan import Plan
+from alight.planning.plan import Plan
 from alight.remote.wheels import install_into, wheel_platform
 from alight.store import digest, make_private
 from alight.terminal import say

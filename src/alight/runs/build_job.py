@@ -8,10 +8,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from alight.errors import AlightError, Refusal
-from alight.plan.allocation import Allocation, Directive
-from alight.plan.fit import fit
-from alight.plan.plan import Plan
-from alight.plan.script import directive_lines
+from alight.planning.allocation import Allocation, Directive
+from alight.planning.fit import fit
+from alight.planning.plan import Plan
+from alight.planning.script import directive_lines
 from alight.project.settings import Settings
 from alight.runs.logs import BUILD_LOG
 from alight.runs.request import exported

@@ -16,12 +16,12 @@ from alight.envs.choose import choose as choose_environment
 from alight.envs.environment import EnvSpec
 from alight.errors import Finding, UsageError
 from alight.node.secrets import is_secret
-from alight.plan import launchers
-from alight.plan.allocation import Directive
-from alight.plan.fit import fit
-from alight.plan.plan import Plan
-from alight.plan.sweep import Point, check_points, lay_out, name_points, room_in_queue
-from alight.plan.words import Secrets, conceal
+from alight.planning import launchers
+from alight.planning.allocation import Directive
+from alight.planning.fit import fit
+from alight.planning.plan import Plan
+from alight.planning.sweep import Point, check_points, lay_out, name_points, room_in_queue
+from alight.planning.words import Secrets, conceal
 from alight.project.code import Code, read_code
 from alight.project.layers import Project, find_project, load_settings
 from alight.project.settings import Settings
@@ -155,7 +155,7 @@ def _checked(settings: Settings, site: Site) -> Settings:
 def _read_points(command: Sequence[str], settings: Settings, project: Project) -> tuple[Point, ...]:
     if not settings.sweep:
         return ()
-    from alight.plan.points import read_points
+    from alight.planning.points import read_points
 
     words = (*command, *settings.resume_args, *settings.variables.values())
     return name_points(read_points(settings.sweep, project.cwd), words)
@@ -168,7 +168,7 @@ def _name(command: Sequence[str], code: Code) -> str:
 def _passed(settings: Settings, site: Site, project: Project) -> tuple[Directive, ...]:
     directives: list[Directive] = []
     if settings.sbatch:
-        from alight.plan.passthrough import passed_directives
+        from alight.planning.passthrough import passed_directives
 
         directives += passed_directives(settings.sbatch, site.rules.extra_options)
     if settings.dependency and site.is_here and not site.is_local:

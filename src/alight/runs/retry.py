@@ -11,10 +11,10 @@ from msgspec.structs import replace
 from alight.envs.environment import EnvSpec
 from alight.errors import AlightError
 from alight.node.freeze import changed
-from alight.plan.launchers import Choice
-from alight.plan.plan import Plan
-from alight.plan.sweep import Point
-from alight.plan.words import secret_names
+from alight.planning.launchers import Choice
+from alight.planning.plan import Plan
+from alight.planning.sweep import Point
+from alight.planning.words import secret_names
 from alight.project.layers import Project, load_settings, read_flags
 from alight.project.settings import Settings, merge
 from alight.runs import keys

@@ -15,10 +15,10 @@ from alight.assets import provide as assets
 from alight.envs import provide as environments
 from alight.errors import AlightError, Finding, Refusal
 from alight.node.secrets import mask
-from alight.plan import succession
-from alight.plan.plan import Plan
-from alight.plan.script import array_range, render, render_enter
-from alight.plan.summary import summary
+from alight.planning import succession
+from alight.planning.plan import Plan
+from alight.planning.script import array_range, render, render_enter
+from alight.planning.summary import summary
 from alight.project.snapshot import write_snapshot
 from alight.runs import keys
 from alight.runs.bundle import node_archive

@@ -12,10 +12,10 @@ from alight.checks.rule import Problem, Rule, rule
 from alight.checks.script import Script
 from alight.checks.values import seconds
 from alight.errors import Finding, Refusal
-from alight.plan import limits, remarks
-from alight.plan.allocation import Cost
-from alight.plan.choose import best_offers
-from alight.plan.offer import Change, Offer, Wish
+from alight.planning import limits, remarks
+from alight.planning.allocation import Cost
+from alight.planning.choose import best_offers
+from alight.planning.offer import Change, Offer, Wish
 from alight.slurm.tres import format_memory
 from alight.units import HOUR, slurm_time
 

@@ -26,8 +26,8 @@ def mammoth_config(script: Script) -> Iterator[Problem]:
     """Mammoth's configuration, if it can be found, disagrees with the allocation."""
     nodes, gpus = script.layout.nodes, script.layout.gpus_per_node
     for call in script.named("mammoth_train"):
-        from alight.plan.launching.configs import read_config
-        from alight.plan.launching.mammoth import config_conflicts, config_overrides
+        from alight.planning.launching.configs import read_config
+        from alight.planning.launching.mammoth import config_conflicts, config_overrides
 
         _, name = flag(call.words, "config") or ("", "")
         sizes = [flag(call.words, each) for each in ("n_nodes", "world_size", "gpu_ranks")]

@@ -1,8 +1,8 @@
 """What spells of running cost at a site, and what a smaller request would have saved."""
 
 from alight.errors import AlightError
-from alight.plan.allocation import Cost
-from alight.plan.fit import fit_as_known
+from alight.planning.allocation import Cost
+from alight.planning.fit import fit_as_known
 from alight.project.settings import Settings
 from alight.sites.billing import hourly_price
 from alight.sites.schema import Site

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from alight.plan.allocation import Cost
+from alight.planning.allocation import Cost
 from alight.slurm.accounting import Holding
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from alight.plan.allocation import Cost
+from alight.planning.allocation import Cost
 from alight.runs.record import Record
 from alight.runs.state import Attempt, Status
 from alight.runs.subject import find_subject

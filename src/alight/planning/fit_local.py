@@ -1,9 +1,9 @@
 """Fit a request to this machine, which has no scheduler to wait for or to enforce anything."""
 
 from alight.errors import Finding, Refusal
-from alight.plan.allocation import Allocation
-from alight.plan.offer import Wish
-from alight.plan.vendors import thread_variables
+from alight.planning.allocation import Allocation
+from alight.planning.offer import Wish
+from alight.planning.vendors import thread_variables
 from alight.shell import Variable
 from alight.sites.local import VISIBILITY, visible_gpus
 from alight.sites.schema import LOCAL, Hardware

@@ -3,8 +3,8 @@
 from msgspec import Struct
 
 from alight.errors import Finding, Refusal
-from alight.plan.allocation import Allocation
-from alight.plan.launching.signs import Signs
+from alight.planning.allocation import Allocation
+from alight.planning.launching.signs import Signs
 from alight.project.code import Code
 from alight.project.command import Command, Words
 from alight.project.settings import Settings

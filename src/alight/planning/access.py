@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from alight.errors import did_you_mean
-from alight.plan.offer import Access, Problem, Wish
+from alight.planning.offer import Access, Problem, Wish
 from alight.sites.schema import Partition, Site
 from alight.slurm.facts import Association, Limits, Qos
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from alight.errors import Finding
-from alight.plan.launching.request import Request, count
-from alight.plan.launching.signs import Kind, Sign
+from alight.planning.launching.request import Request, count
+from alight.planning.launching.signs import Kind, Sign
 from alight.shell import Variable
 
 _LOOPBACK = ("localhost", "127.0.0.1")

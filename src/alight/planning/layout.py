@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from alight.errors import UsageError
-from alight.plan.access import accesses, ceiling
-from alight.plan.limits import matches, problems_with
-from alight.plan.offer import MEMORY_OPTIONS, Access, Offer, Wish
+from alight.planning.access import accesses, ceiling
+from alight.planning.limits import matches, problems_with
+from alight.planning.offer import MEMORY_OPTIONS, Access, Offer, Wish
 from alight.sites.schema import NodeType, Partition
 from alight.units import GIB, HOUR, MIB, MINUTE, parse_memory
 

@@ -5,8 +5,8 @@ import shutil
 
 from msgspec.structs import replace
 
-from alight.plan.launching import frameworks
-from alight.plan.launching.request import Launch, Request, count, refuse
+from alight.planning.launching import frameworks
+from alight.planning.launching.request import Launch, Request, count, refuse
 from alight.project.command import runnable, take_option
 from alight.shell import Variable, quote
 

@@ -7,9 +7,9 @@ import os
 from pathlib import Path
 
 from alight.errors import Finding
-from alight.plan.launching import frameworks
-from alight.plan.launching.configs import read_config
-from alight.plan.launching.request import Launch, Request, count, on_node, refuse
+from alight.planning.launching import frameworks
+from alight.planning.launching.configs import read_config
+from alight.planning.launching.request import Launch, Request, count, on_node, refuse
 from alight.project.command import Words, runnable, take_option
 from alight.shell import Variable
 

@@ -5,9 +5,9 @@ import time
 from collections.abc import Iterator
 
 from alight.errors import Finding, did_you_mean
-from alight.plan.choose import as_finding
-from alight.plan.directives import named_gpu_type
-from alight.plan.offer import Offer, Wish
+from alight.planning.choose import as_finding
+from alight.planning.directives import named_gpu_type
+from alight.planning.offer import Offer, Wish
 from alight.sites.schema import Site
 from alight.units import count, format_time
 

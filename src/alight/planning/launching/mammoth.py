@@ -6,8 +6,8 @@ from itertools import takewhile
 from typing import Any
 
 from alight.errors import Finding
-from alight.plan.launching.configs import read_config
-from alight.plan.launching.request import Launch, Request, count, on_node, refuse
+from alight.planning.launching.configs import read_config
+from alight.planning.launching.request import Launch, Request, count, on_node, refuse
 from alight.project.command import Words, runnable, take_option
 
 

@@ -3,12 +3,12 @@
 from msgspec.structs import replace
 
 from alight.errors import Refusal
-from alight.plan.allocation import Allocation, Cost, Tasks
-from alight.plan.choose import best_offers
-from alight.plan.directives import cpu_masks, directives
-from alight.plan.offer import Offer, Wish
-from alight.plan.remarks import findings, notes, retirement
-from alight.plan.vendors import task_prefix, thread_variables, vendor_of, vendor_variables
+from alight.planning.allocation import Allocation, Cost, Tasks
+from alight.planning.choose import best_offers
+from alight.planning.directives import cpu_masks, directives
+from alight.planning.offer import Offer, Wish
+from alight.planning.remarks import findings, notes, retirement
+from alight.planning.vendors import task_prefix, thread_variables, vendor_of, vendor_variables
 from alight.project.settings import Settings
 from alight.sites.load import refreshed
 from alight.sites.schema import Hardware, Site
@@ -31,7 +31,7 @@ def fit_as_known(
     """Like `fit`, but it never asks Slurm."""
     wish = Wish(settings, site, tasks, interactive)
     if site.is_local:
-        from alight.plan.fit_local import fit_local
+        from alight.planning.fit_local import fit_local
 
         return fit_local(wish)
     retired = retirement(site)

@@ -1,6 +1,6 @@
 """The few lines that say what a plan will do."""
 
-from alight.plan.plan import Plan
+from alight.planning.plan import Plan
 from alight.terminal import one_line
 from alight.units import count, format_size, format_time
 

@@ -5,8 +5,8 @@ Such a script takes arguments: the number of its array's first job, then the ear
 
 import os
 
-from alight.plan.plan import Plan
-from alight.plan.words import placeholders
+from alight.planning.plan import Plan
+from alight.planning.words import placeholders
 from alight.shell import join, quote
 
 POINTS_FILE = "points.sh"

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from alight.errors import Finding, Refusal, did_you_mean
-from alight.plan.layout import offers_in
-from alight.plan.offer import Offer, Problem, Wish
+from alight.planning.layout import offers_in
+from alight.planning.offer import Offer, Problem, Wish
 from alight.project.settings import Settings
 from alight.sites.schema import Partition
 from alight.slurm.facts import BILLING_HOURS, CPU_HOURS

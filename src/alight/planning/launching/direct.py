@@ -3,8 +3,8 @@
 import re
 
 from alight.errors import Finding
-from alight.plan.launching import frameworks
-from alight.plan.launching.request import Launch, Request, on_node, refuse
+from alight.planning.launching import frameworks
+from alight.planning.launching.request import Launch, Request, on_node, refuse
 from alight.project.code import Code
 from alight.project.command import runnable
 from alight.shell import Variable

@@ -7,17 +7,17 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from alight.errors import Finding, Refusal, UsageError, did_you_mean
-from alight.plan.allocation import Allocation, Tasks
-from alight.plan.launching.direct import launcher_in_shell, wrapper_text
-from alight.plan.launching.request import Launch, Request, refuse
-from alight.plan.launching.signs import Kind, Signs, read_signs
+from alight.planning.allocation import Allocation, Tasks
+from alight.planning.launching.direct import launcher_in_shell, wrapper_text
+from alight.planning.launching.request import Launch, Request, refuse
+from alight.planning.launching.signs import Kind, Signs, read_signs
 from alight.project.code import Code
 from alight.project.settings import Settings
 from alight.sites.schema import Site
 
 __all__ = ["LAUNCHERS", "Choice", "Launch", "choose", "launch"]
 
-# Each launcher's tasks, and its function in plan/launching, imported only when it is used.
+# Each launcher's tasks, and its function in planning/launching, imported only when it is used.
 LAUNCHERS: dict[str, tuple[Tasks, str]] = {
     "single": ("one", "direct.single"),
     "ranks": ("per-device", "direct.ranks"),
@@ -96,7 +96,7 @@ def launch(
 ) -> Launch:
     """Raises Refusal if the command and the allocation cannot work together."""
     module, _, function = LAUNCHERS[choice.name][1].partition(".")
-    build = getattr(import_module(f"alight.plan.launching.{module}"), function)
+    build = getattr(import_module(f"alight.planning.launching.{module}"), function)
     built: Launch = build(Request(code, choice.signs, settings, allocation, site))
     findings: tuple[Finding, ...] = (*built.findings, *code.findings)
     if any(found.severity == "error" for found in findings):

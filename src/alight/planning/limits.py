@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable, Iterator
 
 from alight.errors import did_you_mean
-from alight.plan.access import binding
-from alight.plan.offer import Change, Offer, Problem, Wish
+from alight.planning.access import binding
+from alight.planning.offer import Change, Offer, Problem, Wish
 from alight.slurm.facts import Association, Limits, Qos
 from alight.units import MIB, count, format_size, format_time
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from alight.errors import UsageError, did_you_mean
-from alight.plan.allocation import Directive
+from alight.planning.allocation import Directive
 
 _OWN_OPTION = {
     **{name: f"--{name}" for name in ("nodes", "time", "partition", "account", "qos", "gpus")},

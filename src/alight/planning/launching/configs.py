@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from alight.plan.launching.request import refuse
+from alight.planning.launching.request import refuse
 from alight.units import format_size
 
 _LARGEST = 16 * 2**20

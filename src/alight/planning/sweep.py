@@ -9,9 +9,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from alight.errors import Finding, Refusal, UsageError, did_you_mean
-from alight.plan.allocation import Allocation
-from alight.plan.fit import fit
-from alight.plan.words import fill, placeholders
+from alight.planning.allocation import Allocation
+from alight.planning.fit import fit
+from alight.planning.words import fill, placeholders
 from alight.project.code import Code
 from alight.project.settings import Settings
 from alight.sites.schema import Site

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from alight.plan.allocation import Directive
-from alight.plan.offer import Offer, Wish
+from alight.planning.allocation import Directive
+from alight.planning.offer import Offer, Wish
 from alight.slurm.tres import format_memory
 from alight.units import count, slurm_time
 

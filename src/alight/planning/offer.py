@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from alight.plan.allocation import Tasks
+from alight.planning.allocation import Tasks
 from alight.project.settings import Settings
 from alight.sites.billing import hourly_price
 from alight.sites.schema import NodeType, Partition, Site

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 from alight.assets.provide import Provision
 from alight.envs.environment import Environment, EnvSpec
 from alight.errors import Finding
-from alight.plan.allocation import Allocation, Cost, Directive
-from alight.plan.launchers import Choice, Launch
-from alight.plan.sweep import Sweep
-from alight.plan.words import Secrets
+from alight.planning.allocation import Allocation, Cost, Directive
+from alight.planning.launchers import Choice, Launch
+from alight.planning.sweep import Sweep
+from alight.planning.words import Secrets
 from alight.project.code import Code
 from alight.project.layers import Project
 from alight.project.settings import Settings
@@ -49,7 +49,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     own_findings: tuple[Finding, ...] = ()
 
     def __repr__(self) -> str:
-        from alight.plan.summary import summary
+        from alight.planning.summary import summary
 
         return "\n".join(summary(self))
 
@@ -72,6 +72,6 @@ class Plan(Struct, frozen=True, kw_only=True):
     @property
     def script(self) -> str:
         """The sbatch script."""
-        from alight.plan.script import render
+        from alight.planning.script import render
 
         return render(self)

@@ -4,11 +4,11 @@ import re
 import textwrap
 from collections.abc import Iterable, Sequence
 
-from alight.plan import succession
-from alight.plan.allocation import Directive
-from alight.plan.plan import Plan
-from alight.plan.sweep import running_jobs, step_options
-from alight.plan.words import in_script, secret_names, shown
+from alight.planning import succession
+from alight.planning.allocation import Directive
+from alight.planning.plan import Plan
+from alight.planning.sweep import running_jobs, step_options
+from alight.planning.words import in_script, secret_names, shown
 from alight.shell import Variable, comment, join, quote
 from alight.units import MINUTE
 
