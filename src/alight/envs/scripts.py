@@ -11,19 +11,10 @@ from alight.store import digest
 ENTER_SCRIPT = "environment.sh"
 _IN_RUN_FOLDER = f'"$ALIGHT_RUN_FOLDER/{ENTER_SCRIPT}"'
 
-# Before 22.05 an overlapping step holds on to its CPUs, and the job's own would wait for ever.
 _START_KEEPER = (
     "# One idle task on each node removes $ALIGHT_NODE_TMP, however the job ends.",
     "exec 6<> <(:)",
-    "[[ ${SLURM_STEP_ID-} ]] || exec 7< <(",
-    "    exec 2>/dev/null <&6 && trap '' USR1 USR2",
-    r"    [[ $(srun --version) =~ \ (1[0-9]|2[01])\. ]] && exit",
-    f"    chmod +x {_IN_RUN_FOLDER}",
-    '    exec srun --job-name=alight-tidy --overlap --nodes="$SLURM_JOB_NUM_NODES" \\',
-    '        --ntasks="$SLURM_JOB_NUM_NODES" --ntasks-per-node=1 --cpus-per-task=1 --mpi=none \\',
-    "        --mem=0 --cpu-bind=none --kill-on-bad-exit=0 --wait=0 --export=ALL --input=all \\",
-    f"        --task-epilog={_IN_RUN_FOLDER} bash -p {_IN_RUN_FOLDER} keep",
-    ")",
+    f"exec 7< <(exec bash -p {_IN_RUN_FOLDER} start-keepers <&6)",
 )
 # Once the script has ended, Slurm would give the keepers only seconds.
 _AWAIT_KEEPER = (
@@ -65,6 +56,7 @@ def find_local_disk(spec: EnvSpec) -> tuple[str, ...]:
     """Shell lines that set $disk. A TMPDIR from the login node often names a shared file system."""
     named = f"{quote_expanding(spec.node_tmp)} " if spec.node_tmp else ""
     return (
+        "# Caches and the unpacked environment go on the node's own disk.",
         f'for disk in {named}"${{SLURM_TMPDIR-}}" "${{TMPDIR-}}" /tmp; do',
         "    [[ $disk != /tmp && $disk == /?* && -w $disk ]] || continue",
         '    [[ $(stat -f -c %T "$disk" 2>&1) =~ nfs|lustre|gpfs|hgfs|ceph|panfs|UNK ]] || break',

@@ -121,6 +121,12 @@ def _exit_record(plan: Plan) -> list[str]:
     ]
 
 
+def _sentence(text: str) -> list[str]:
+    wrapper = textwrap.TextWrapper(_WIDTH, subsequent_indent="# ", break_on_hyphens=False)
+    wrapper.break_long_words = False
+    return wrapper.wrap(comment(text))
+
+
 def _indented(lines: Iterable[str]) -> list[str]:
     return [f"    {line}" for line in lines]
 
@@ -139,10 +145,10 @@ def _surroundings(plan: Plan) -> list[list[str]]:
     exports: list[str] = []
     for variable, before in zip(variables, (None, *variables), strict=False):
         if variable.reason and variable.reason != (before and before.reason):
-            exports += textwrap.wrap(comment(variable.reason), _WIDTH, subsequent_indent="# ")
+            exports += _sentence(variable.reason)
         exports.append(variable.export())
     return [
-        [comment(f"Environment: {plan.environment.description}"), *plan.environment.setup],
+        [*_sentence(f"Environment: {plan.environment.description}."), *plan.environment.setup],
         [comment(note) for note in plan.provision.notes],
         [*plan.allocation.setup, *exports, *(["# From the settings.", *own] if own else [])],
         [f"cd -- {quote(str(plan.project.cwd))} || exit"],
@@ -197,7 +203,9 @@ def _launch(plan: Plan) -> list[str]:
         shape = [f"--cpus-per-task={allocation.cpus_per_task}", *allocation.srun_options]
         if plan.sweep and plan.sweep.pack > 1:
             shape = step_options(plan.sweep, allocation, plan.site)
-        starter = ["srun --kill-on-bad-exit=1", join((*shape, *launch.srun_options))]
+        options = ("--kill-on-bad-exit=1", *shape, *launch.srun_options)
+        is_long = len(join(options)) > _WIDTH
+        starter = ["srun", (" \\\n    " if is_long else " ").join(map(quote, options))]
     expansions = _expansions(plan)
     command = [in_script(word, expansions) for word in launch.command]
     lines = [comment(f"Launcher {launch.name}: {launch.reason}.")]

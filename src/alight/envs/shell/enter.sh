@@ -41,6 +41,7 @@ enter() {
 
 case ${1-} in
     enter) shift && enter "$@" ;;
+    start-keepers) start_keepers ;;
     keep) shift && keep "$@" ;;
     tidy) tidy "${ALIGHT_NODE_TMP:?}" ;;
     *) after_keeper ;;

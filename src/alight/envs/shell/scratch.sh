@@ -73,6 +73,19 @@ keep() {
     echo
 }
 
+# Start `keep` on every node. Before Slurm 22.05 an overlapping step holds on to its CPUs, and the
+# job's own step would wait for ever.
+start_keepers() {
+    exec 2>/dev/null
+    trap '' USR1 USR2
+    [[ ${SLURM_STEP_ID-} || $(srun --version) =~ \ (1[0-9]|2[01])\. ]] && return
+    chmod +x "$0"
+    exec srun --job-name=alight-tidy --overlap --nodes="$SLURM_JOB_NUM_NODES" \
+        --ntasks="$SLURM_JOB_NUM_NODES" --ntasks-per-node=1 --cpus-per-task=1 --mpi=none \
+        --mem=0 --cpu-bind=none --kill-on-bad-exit=0 --wait=0 --export=ALL --input=all \
+        --task-epilog="$0" bash -p "$0" keep
+}
+
 # The keeper's epilog, which Slurm runs even after SIGKILL, and gives a few seconds.
 after_keeper() {
     for _ in {1..20}; do
