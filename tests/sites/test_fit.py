@@ -54,6 +54,9 @@ def rules(allocation):
     ("site", "options", "expected"),
     [
         ("lise", "--gpus 1", "--partition=gpu-a100:shared --gres=gpu:A100:1 --cpus-per-task=36"),
+        ("sherlock", "--mem 100G", "--partition=normal"),
+        ("sherlock", "--mem 300G", "--partition=bigmem --cpus-per-task=5"),
+        ("farmshare", "--partition bigmem", "--mem=192G"),
         ("lise", "--gpus 4", "--partition=gpu-a100"),
         ("lise", "--gpus 6", "--partition=gpu-a100:shared --nodes=2 --gres=gpu:A100:3"),
         ("lise", "--gpus 1 --time 30h", "--partition=gpu-a100:shared --qos=48h"),
@@ -280,3 +283,9 @@ def test_any_request_is_honoured_or_cured(request, name, tasks):
     assert request.test or allocation.time >= (request.time or 1)
     assert not request.mem or allocation.memory == request.mem
     assert rules(allocation) <= RULES.keys()
+
+
+def test_an_unlisted_partition_leaves_memory_to_a_site_that_sets_it():
+    assert not any(
+        line.startswith("--mem") for line in header(fitted("dawn", "--partition x --gpus 4"))
+    )

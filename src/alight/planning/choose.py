@@ -64,7 +64,8 @@ def _named(wish: Wish, name: str) -> Partition:
     if known := site.partition(name) or next(alike, None):
         return known
     if not site.slurm_version:
-        return Partition(name=name)
+        alike = (each for each in site.partitions if _only_gpu_nodes(wish, each) == wish.wants_gpus)
+        return Partition(name=name, automatic_memory=any(each.automatic_memory for each in alike))
     names = [each.name for each in site.partitions if not each.closed]
     fix = site.rules.retired_partitions.get(name) or did_you_mean(name, names)
     fix = fix or f"Leave it out, or choose from: {', '.join(names)}."
@@ -92,6 +93,7 @@ def _rank(wish: Wish, offer: Offer) -> tuple[object, ...]:
         offer.whole_nodes != fills_nodes,
         offer.nodes,
         wish.wants_gpus and not for_gpus,
+        not (wish.settings.mem and partition.min_memory),  # it is meant for such a job
         not partition.default,
         0 if wish.wants_gpus else offer.node.memory or 0,  # leave large nodes to those in need
     )

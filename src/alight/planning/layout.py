@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from alight.errors import UsageError
-from alight.planning.access import accesses, ceiling
+from alight.planning.access import accesses, binding, ceiling
 from alight.planning.limits import matches, problems_with
 from alight.planning.offer import MEMORY_OPTIONS, Access, Offer, Wish
 from alight.sites.schema import NodeType, Partition
@@ -105,7 +105,9 @@ def _offer(
     elif settings.mem is None and not partition.automatic_memory:
         fair = _least(*(_memory_share(n, partition, gpus, cpus * tasks, whole) for n in pool))
         by_cpus = (partition.max_memory_per_cpu or 0) * cpus * tasks or None
-        memory = fair and most("memory", (fair, by_cpus))
+        floors = binding(wish.site, partition, access, "min_memory")
+        least = math.ceil(max((each.min_memory or 0 for each in floors), default=0) / nodes / MIB)
+        memory = max((fair and most("memory", (fair, by_cpus))) or 0, least * MIB) or None
     elif settings.mem == 0:  # sbatch's way to say "all of it"
         memory = _least(*(node.memory for node in pool))
     return Offer(

@@ -156,6 +156,3 @@ def _stamp() -> str:
             status = os.stat(path)
             facts.append((path, status.st_mtime_ns, status.st_size))
     return ascii(facts)
-
-
-accounts_of = Site.accounts
