@@ -7,7 +7,8 @@ import tempfile
 from pathlib import Path
 
 from bench.measure import medians, report, timed
-from tests.checks.examples import FAULTY, WORKING
+from tests.checks.examples import FAULTY
+from tests.checks.working import WORKING
 
 ALIGHT = Path(sys.executable).with_name("alight")
 

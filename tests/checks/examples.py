@@ -1,4 +1,4 @@
-"""For each rule, scripts that break it; and scripts that look suspect but work."""
+"""For each rule, scripts that break it."""
 # ruff: noqa: E501
 
 FIRST = 'head=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | head -n 1)\n'
@@ -53,6 +53,8 @@ FAULTY = {
         (shell("python\xa0a.py"), "warning", "a.py", shell("python a.py")),
     ],
     "malformed-directive-prefix": [
+        (shell("#!SBATCH --gres=gpu:1"), "warning", "#!S"),
+        (shell("$SBATCH -c4"), "error", "$S", shell("#SBATCH -c4")),
         *((shell(f"{prefix} --gres=gpu:1"), "warning", "gres", shell("#SBATCH --gres=gpu:1")) for prefix in ("#sbatch", "#SBTACH", "#BATCH", "  #SBATCH", "#SBATH")),
         (shell("# SBATCH --gres=gpu:1"), "warning", "gres"),
         (shell("# SBATCH --mem=32G"), "warning", "mem"),
@@ -138,8 +140,13 @@ FAULTY = {
     ],
     "log-is-directory": [(job("--output=./"), "error", "output")],
     "array-shared-log": [(job("-a 1-3;-o o", "a $SLURM_ARRAY_TASK_ID"), "warning", "-o", job("-a 1-3;-o o-%a", "a $SLURM_ARRAY_TASK_ID")), (job("-a 1-3;-e %A.err", "a $SLURM_ARRAY_TASK_ID"), "warning", "-e")],
-    "missing-log-directory": [(job("-o absent/%j", "mkdir -p absent"), "warning", "-o"), (job("-o absent/%j"), "note", "-o")],
-    "placeholder-in-command": [(shell("export HF_TOKEN=<your-token>"), "error", "HF_"), (shell("cd /path/to/project"), "warning", "cd")],
+    "missing-log-directory": [
+        (job('-o run_logs/%x/%j.out', 'mkdir -p run_logs/$SLURM_JOB_NAME'), "warning", '-o'),
+        (job("-o absent/%j", "mkdir -p absent"), "warning", "-o"), (job("-o absent/%j"), "note", "-o")],
+    "placeholder-in-command": [
+        (shell('export HF_TOKEN=YOUR_TOKEN'), "warning", 'HF_'),
+        (shell('python a.py {{DATA}}'), "warning", 'DATA'),
+        (shell("export HF_TOKEN=<your-token>"), "error", "HF_"), (shell("cd /path/to/project"), "warning", "cd")],
     "shell-syntax": [(shell("if true; then\nls"), "error", "ls"), (shell('echo "a\nls'), "error", "echo")],
     "space-after-backslash": [
         (shell("a \\\t\n  --b"), "error", "a \\", shell("a \\\n  --b")),
@@ -156,16 +163,24 @@ FAULTY = {
         (shell("python a.py \\\n  --a 1 \\  # first\n  --b 2"), "error", "--a"),
     ],
     "stray-backslash": [(shell("python a.py \\\n  --a 1 \\\necho done"), "warning", "--a")],
-    "space-in-assignment": [(shell("LR = 0.1\na $LR"), "error", "LR ="), (shell("export MASTER_PORT = 29500"), "error", "PORT")],
+    "space-in-assignment": [
+        (shell('export MASTER_PORT= 29500'), "error", 'PORT'),
+        (shell('OUT= "a b"\npython a.py $OUT'), "warning", 'OUT='),
+        (shell("LR = 0.1\na $LR"), "error", "LR ="), (shell("export MASTER_PORT = 29500"), "error", "PORT")],
     "wrong-shell": [(shell("export A=1", "#!/bin/tcsh"), "warning", "export"), (shell("source env/bin/activate", "#!/bin/sh"), "warning", "source"), (shell("set -euo pipefail", "#!/bin/sh"), "warning", "set")],
     "set-option-name": [(shell("set -e errexit"), "warning", "set", shell("set -e -o errexit"))],
     "background-without-wait": [
+        (shell('python a.py &\ncp -r out /data'), "warning", 'a.py'),
+        (shell('bash a.sh &'), "warning", 'a.sh'),
         (shell("nohup python a.py > log 2>&1 &\necho started"), "error", "nohup"),
         (shell("for i in 1 2; do\n  srun -n1 a $i &\n  sleep 1\ndone"), "error", "srun"),
         (shell("run() {\npython a.py $1\n}\nrun 1 &"), "error", "a.py"),
     ],
     "conda-without-hook": [(shell("module load cuda/12\nconda init bash\nconda activate a"), "warning", "activate")],
-    "lost-activation": [(shell(line), "error", line) for line in ("./env/bin/activate", "bash env/bin/activate", "srun source env/bin/activate", "srun module load cuda")],
+    "lost-activation": [
+        (shell('(source env/bin/activate)'), "error", 'source'),
+        (shell('module load cuda | tee log'), "error", 'module'),
+        *((shell(line), "error", line) for line in ("./env/bin/activate", "bash env/bin/activate", "srun source env/bin/activate", "srun module load cuda"))],
     "activation-order": [
         (shell("python a.py\nsource env/bin/activate\necho done"), "warning", "source"),
         (shell("module load cuda\nmodule purge\npython a.py"), "warning", "purge"),
@@ -192,6 +207,7 @@ FAULTY = {
         (shell("DATA_DIR=/data\npython a.py $DATADIR"), "warning", "python"),
     ],
     "unset-slurm-variable": [
+        (shell('cd $PBS_O_WORKDIR'), "warning", 'PBS'),
         (shell("python a.py $SLURM_ARRAY_TASK_ID"), "warning", "python"),
         (job("--gres=gpu:4", "torchrun --nproc-per-node $SLURM_GPUS_PER_NODE a.py"), "warning", "torchrun"),
         (shell("export MASTER_ADDR=$SLURM_LAUNCH_NODE_IPADDR"), "warning", "MASTER"),
@@ -212,6 +228,7 @@ FAULTY = {
         (two(f"srun -n8 torchrun --nnodes 2 --nproc-per-node 4 {C10D} a.py"), "error", "srun"),
     ],
     "nnodes-mismatch": [
+        (two('srun deepspeed --num_gpus 4 a.py'), "warning", 'deepspeed'),
         (two("srun torchrun --standalone --nproc-per-node 4 a.py"), "warning", "srun"),
         (two(f"N=3\nsrun torchrun --nnodes=$N --nproc-per-node 4 {C10D} a.py"), "error", "srun"),
         (eight("srun python a.py fit \\\n--trainer.num_nodes=4"), "warning", "num_nodes"),
@@ -222,12 +239,17 @@ FAULTY = {
         (two("srun accelerate launch --num_machines 2 --num_processes 4 --rdzv_backend c10d --main_process_ip $head a.py"), "warning", "srun"),
     ],
     "task-count-mismatch": [
+        (eight('srun python a.py --world-size 4'), "warning", 'world'),
+
+        (job('-n8;--gres=gpu:1', 'srun python a.py'), "warning", 'srun'),
         (two("srun python a.py trainer.devices=4 trainer.num_nodes=2"), "warning", "srun"),
         (eight("export WORLD_SIZE=$SLURM_NNODES\nsrun python a.py"), "warning", "WORLD"),
         (job("-N1;-n8;-G1", "srun python a.py"), "warning", "srun"),
     ],
     "tasks-without-srun": [(job("-N1;--ntasks-per-node=4;--gres=gpu:4"), "warning", "python")],
     "step-exceeds-job": [
+        (eight('horovodrun -np 16 python a.py'), "warning", 'horovodrun'),
+
         (two("srun -N4 a"), "error", "srun"),
         (two("srun --gres=gpu:8 a"), "error", "srun"),
         (eight("mpirun -np 16 a"), "warning", "mpirun"),
@@ -244,8 +266,13 @@ FAULTY = {
         (two("srun torchrun --nnodes 2 --nproc-per-node 4 --node_rank=0 --master-addr $head a.py"), "error", "srun"),
         (two("srun torchrun --nnodes 2 --nproc-per-node 4 --rdzv-endpoint $head:29500 a.py"), "error", "srun"),
     ],
-    "variable-never-expanded": [(two("srun torchrun --nnodes 2 --nproc-per-node 4 --master-addr $head --node-rank \\$SLURM_NODEID a.py"), "error", "srun")],
+    "variable-never-expanded": [
+        (shell("python a.py --out 'runs/$SLURM_JOB_ID'"), "warning", 'runs'),
+        (two("srun torchrun --nnodes 2 --nproc-per-node 4 --master-addr $head --node-rank \\$SLURM_NODEID a.py"), "error", "srun")],
     "localhost-master": [
+        (eight('srun python a.py --dist-url tcp://127.0.0.1:2345'), "warning", 'dist-url'),
+
+        (two('export NCCL_SOCKET_IFNAME=lo\nsrun python a.py'), "warning", '=lo'),
         (two("srun torchrun --nnodes 2 --nproc-per-node 4 --rdzv-backend c10d \\\n--rdzv-endpoint 127.0.0.1:29500 a.py"), "error", "127"),
         (two("srun torchrun --nnodes 2 --nproc-per-node 4 --rdzv-backend c10d a.py"), "error", "srun"),
     ],
@@ -254,12 +281,15 @@ FAULTY = {
         (two("srun bash -c 'torchrun --nnodes 2 --nproc-per-node 4 --node-rank $SLURM_NODEID --master-addr $SLURMD_NODENAME a.py'"), "error", "srun"),
     ],
     "master-not-a-node": [
+        (two('export MASTER_ADDR=hostname\nsrun python a.py'), "warning", 'MASTER'),
+        (two('export MASTER_ADDR=$(scontrol show hostnames | tail -n 1)\nsrun python a.py'), "warning", 'tail'),
         (job(EIGHT, "export MASTER_ADDR=$SLURM_JOB_NODELIST\nsrun python a.py"), "warning", "MASTER"),
         (job(EIGHT, "export MASTER_ADDR=$(scontrol show hostnames $SLURM_JOB_NODELIST)\nsrun python a.py"), "warning", "MASTER"),
         (job(EIGHT, "export MASTER_ADDR=$(echo $SLURM_NODELIST | cut -d, -f1)\nsrun python a.py"), "warning", "MASTER"),
         (two("srun torchrun --nnodes 2 --nproc-per-node 4 --rdzv-backend c10d --rdzv-endpoint $MASTER_ADDR:29500 a.py"), "warning", "srun"),
     ],
     "random-port-per-task": [
+        (eight("srun bash -c 'MASTER_PORT=$((29500 + SLURM_PROCID)) python a.py'"), "error", 'PORT'),
         (eight("cat > task.sh <<'END'\nexport MASTER_PORT=$(shuf -i 20000-30000 -n 1)\npython a.py\nEND\nsrun bash task.sh"), "error", "shuf"),
         (two(f"export head\nsrun bash -c 'torchrun --nnodes 2 --nproc-per-node 4 --rdzv-id $RANDOM {C10D} a.py'"), "error", "RANDOM"),
     ],
@@ -279,62 +309,71 @@ FAULTY = {
         (job("-G1", "apptainer run $HOME/a.sif"), "warning", "apptainer"),
     ],
     "gpu-not-requested": [(shell("python a.py --device cuda"), "warning", "python")],
-}
+    "dollar-in-assignment": [
+        (shell("export $OMP_NUM_THREADS=1"), "error", "OMP", shell("export OMP_NUM_THREADS=1")),
+        (shell('export $SEED=1'), "warning", 'SEED'),
+    ],
+    "wrong-expansion": [
+        (shell('python a.py $(SLURM_JOB_ID)'), "warning", 'JOB_ID'),
+        (shell('export MASTER_ADDR=${hostname}'), "warning", 'hostname'),
+        (shell('source "~/env/bin/activate"'), "warning", 'source'),
+        (shell('export WORLD_SIZE=$SLURM_NNODES*4'), "warning", 'WORLD'),
+    ],
+    "used-before-set": [
+        (shell('C="python a.py $OUT"\nOUT=a\n$C'), "warning", 'C='),
+    ],
+    "path-replaced": [
+        (shell('PATH=/data/images\npython a.py $PATH'), "warning", 'PATH='),
+    ],
+    "cramped-test": [
+        (shell('if [$1 -gt 0 ]; then date; fi'), "warning", 'if'),
+    ],
+    "unclosed-here-document": [
+        (shell('cat <<END\na\n  END\ndate'), "warning", 'cat'),
+    ],
+    "incomplete-wait": [
+        (shell('python a.py &\npython b.py &\nwait $!'), "warning", 'wait'),
+        (shell('cat a | while read x; do\npython a.py $x &\ndone\nwait'), "warning", 'a.py'),
+        (shell('( python a.py & )\nwait'), "warning", 'a.py'),
+    ],
+    "step-reads-loop-input": [
+        (shell('while read x; do\n  srun python a.py $x\ndone < list'), "warning", 'srun'),
+    ],
+    "sudo-in-job": [
+        (shell('sudo apt-get install ffmpeg'), "note", 'sudo'),
+    ],
+    "copied-to-one-node": [
+        (two('cp -r data /tmp/data\nsrun python a.py /tmp/data'), "warning", 'cp'),
+    ],
+    "misspelt-command-option": [
+        (shell('srun --ntask-per-node=1 python a.py'), "error", 'srun'),
+        (shell('torchrun --nprocs_per_node 1 a.py'), "error", 'nprocs'),
+    ],
+    "launcher-usage": [
+        (shell('torchrun --standalone python a.py'), "error", 'torchrun'),
+        (shell('accelerate a.py'), "error", 'accelerate'),
+        (shell('torchrun a.py --nproc_per_node 4'), "warning", 'torchrun'),
+    ],
+    "too-many-threads": [
+        (job('-c4', 'export OMP_NUM_THREADS=64'), "warning", 'OMP'),
+    ],
+    "wrong-rank-variable": [
+        (eight("srun bash -c 'RANK=$SLURM_LOCALID python a.py'"), "warning", 'RANK'),
+        (eight("srun bash -c 'CUDA_VISIBLE_DEVICES=$SLURM_PROCID python a.py'"), "warning", 'CUDA'),
+    ],
+    "container-drops-ranks": [
+        (eight('export MASTER_ADDR=$head\nsrun apptainer exec --nv -e a.sif python a.py'), "warning", 'apptainer'),
+    ],
+    "device-outside-job": [
+        (job('-G2', 'vllm serve m --tensor-parallel-size 4'), "warning", 'vllm'),
+        (job('-G2', 'for g in {0..3}; do\nCUDA_VISIBLE_DEVICES=$g python a.py\ndone'), "warning", 'CUDA'),
 
-WORKING = [
-    job("--mem=16GB;-t 1-0;--gres gpu:a100:2;--out=a-%j;-vc4;--tasks-per-node=1;--mail-type=begin;--mail-type=end"),
-    job("--job-name='a # b' # it's –fine;--comment=a\\ b;--gpu_cmode=shared;--container-image a.sqsh"),
-    job("-N1;--mem=4G;hetjob;-N2;--mem-per-cpu=1G;-G8", "srun --het-group=1 torchrun --nnodes 2 a.py"),
-    job("-G1", "# SBATCH --gres=gpu:2\n#!SBATCH --mem=1G\n#sbatch --array=1-3 job.sh\n##SBATCH -c 2"),
-    job("--time=30:00 # minutes;--mem=4000"),
-    job("--array=0-3;--output=all.log;--open-mode=append", "a $SLURM_ARRAY_TASK_ID"),
-    job(first="#!/usr/bin/env python3", body="x = 3\nprint('–a', x <b> 2)"),
-    job(first="#!/bin/csh", body="set x = 3\nforeach i (1 2)\nend"),
-    job(first="#!/bin/bash -l", body="conda activate a"),
-    job(first="#!/bin/sh", body=". env/bin/activate\necho source code\npython a.py"),
-    shell("sbatch <<END\n#!/bin/bash\n#SBATCH --mem=1G\n<a> \\ \nEND"),
-    shell("module load anaconda\nconda activate a"),
-    shell("source ~/.bashrc\nconda activate a"),
-    shell("echo “done” – really\npython a.py --title 'a – b' # –x"),
-    shell("python serve.py &\nsleep 30\npython ask.py"),
-    shell("nvidia-smi -l 5 > gpu.log &\npython a.py\ntensorboard --logdir a &"),
-    shell("for i in 1 2; do python a.py & pids+=($!); done\nfor p in ${pids[@]}; do wait $p; done"),
-    shell("python a.py \\\n  `# note` \\\n  --a 1\nARGS=(\n  --b 2 # why\n)\nsort <in >out"),
-    shell("python a.py\nexit 0\nif ( spare notes"),
-    shell("export OMP_NUM_THREADS=${SLURM_CPUS_PER_TASK:-1}\nMASTER_ADDRESS=a\nb $MASTER_ADDRESS"),
-    shell("# Submit with sbatch --array=0-3\npython a.py $SLURM_ARRAY_TASK_ID"),
-    shell("set -a\nNCCL_DEBUG=INFO\nX=1\nsrun bash -c 'a $X'"),
-    shell("f() { f; f; }\nf\na=b\n" + "a=$a$a\n" * 60 + "eval 'eval $0'"),
-    job("-G2", "CUDA_VISIBLE_DEVICES=0 python a.py &\nCUDA_VISIBLE_DEVICES=1 python a.py &\nwait"),
-    job("-G1", "export APPTAINER_NV=1\napptainer exec a.sif python a.py"),
-    job("-G1", "apptainer exec $FLAGS a.sif python a.py"),
-    job("-G1", "O='--nv -B /a'\napptainer exec $O a.sif python a.py\napptainer exec a.sif gzip out"),
-    job("-G1;-p small-g", "singularity exec a.sif python a.py"),
-    job("-N1;-n8;-G1", "python a.py"),
-    job("-N1;-n4;-G4", "srun -n1 torchrun --standalone --nproc-per-node 4 a.py"),
-    job("-N1;-n4;-G4", "torchrun --standalone --nproc-per-node gpu a.py --nnodes 9"),
-    job("-G4", "accelerate launch --num_processes 1 a.py"),
-    job("-N2;-G8", "deepspeed --hostfile hosts a.py"),
-    job("-N2;-G8", "bash launch.sh"),
-    two(f"srun torchrun --nnodes 2 --nproc-per-node 4 --node-rank $SLURM_PROCID --rdzv-id $RANDOM {C10D} a.py"),
-    two(f"srun torchrun --nnodes 1:4 --nproc-per-node $SLURM_GPUS_ON_NODE {C10D} a.py"),
-    two(f"srun torchrun --nnodes ${{N:-8}} --nproc-per-node 4 {C10D} a.py"),
-    two("srun torchrun --nnodes 2 --nproc-per-node 4 $RENDEZVOUS a.py"),
-    two('export L="torchrun --nnodes 2 --nproc_per_node 4 --master_addr $head --node_rank \\$SLURM_PROCID"\nsrun $EXTRA bash -c "$L a.py"'),
-    two("export L=\"torchrun --nnodes 2 --nproc_per_node 4 --master_addr $head\"\nsrun bash -c '$L --node_rank $SLURM_PROCID a.py'"),
-    two("export MASTER_ADDR=$(hostname)\nsrun bash <<'END'\ntorchrun --nnodes 2 --nproc-per-node 4 --master-addr $MASTER_ADDR --node-rank $SLURM_NODEID a.py\nEND"),
-    two("i=0\nfor n in $(scontrol show hostnames); do\nsrun -N1 -n1 -w $n torchrun --nnodes 2 --nproc-per-node 4 --node-rank $i --master-addr $head a.py &\ni=$((i+1))\ndone\nwait"),
-    two(f"if [ $SLURM_NNODES = 1 ]; then\ntorchrun --standalone --nproc-per-node 4 a.py\nelse\nsrun torchrun --nnodes 2 --nproc-per-node 4 {C10D} a.py\nfi"),
-    two(f"A=(--nnodes 2 --nproc-per-node 4)\nA+=({C10D})\ngo() {{ srun torchrun \"$@\"; }}\ngo \"${{A[@]}}\" a.py"),
-    two("srun bash -c 'exec torchrun --node-rank $SLURM_NODEID \"$@\"' - --nnodes 2 --nproc-per-node 4 --master-addr $head a.py"),
-    two("srun bash enter.sh -c 'torchrun a.py'"),
-    two("srun accelerate launch --config_file a.yaml --num_processes 8 a.py"),
-    two("export MASTER_ADDR=$head WORLD_SIZE=8\nsrun python spawns.py"),
-    eight(f"srun torchrun --nnodes 8 --nproc-per-node 1 {C10D} a.py"),
-    eight(f"srun --ntasks=2 --ntasks-per-node=1 torchrun --nnodes 2 --nproc-per-node 4 {C10D} a.py"),
-    eight("MASTER_ADDR=localhost\n[ $SLURM_NNODES -gt 1 ] && MASTER_ADDR=$head\nexport MASTER_ADDR\nsrun python a.py"),
-    eight("export MASTER_ADDR=$head MASTER_PORT=1${SLURM_JOB_ID: -4} WORLD_SIZE=$SLURM_NTASKS\nsrun bash -c 'RANK=$SLURM_PROCID python a.py'"),
-    eight("nodes=($(scontrol show hostnames))\nexport MASTER_ADDR=${nodes[0]} MASTER_PORT=$(expr 10000 + $(echo -n $SLURM_JOBID | tail -c 4))\nsrun python a.py"),
-    eight("srun bash -c 'export MASTER_ADDR=$(scontrol show hostnames | head -1); python a.py'"),
-]
+        (job('-G1', 'python a.py --device cuda:1'), "warning", 'cuda'),
+        (job('-G1;-a0-7', 'export CUDA_VISIBLE_DEVICES=$SLURM_ARRAY_TASK_ID'), "warning", 'CUDA'),
+        (job('-G1', 'unset CUDA_VISIBLE_DEVICES'), "warning", 'unset'),
+    ],
+    "wrong-gpu-flag": [
+        (job('--gres=gpu:mi250:1', 'apptainer exec --nv a.sif python a.py'), "warning", '--nv'),
+    ],
+}
 # fmt: on

@@ -15,7 +15,8 @@ from alight.checks.trace import known
 from alight.cli.check import command
 from alight.errors import AlightError, UsageError
 from tests.checks import manual
-from tests.checks.examples import FAULTY, WORKING, eight, job, shell, two
+from tests.checks.examples import FAULTY, eight, job, shell, two
+from tests.checks.working import WORKING
 
 REPOSITORY = Path(__file__).parents[2]
 BROKEN = job("--time = 6h;--mem=64", "python a.py \\ \n  --name caf\udce9").replace("\n", "\r\n")

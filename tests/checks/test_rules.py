@@ -5,7 +5,8 @@ import pytest
 
 from alight.checks.catalog import RULES, TOPICS
 from alight.checks.lint import check_script, read_script, repair
-from tests.checks.examples import FAULTY, WORKING
+from tests.checks.examples import FAULTY
+from tests.checks.working import WORKING
 
 CASES = Path(__file__).parent / "cases"
 EXPECTED = list(csv.DictReader((CASES / "expected.tsv").read_text().split("\n"), delimiter="\t"))

@@ -148,3 +148,8 @@ def test_the_cluster_at_hand_is_asked(cluster):
         ("e.sh", 2, "qos", "warning"),
         ("e.sh", 3, "constraint", "error"),
     }
+
+
+def test_a_sites_only_partition_need_not_be_named():
+    found = check_script(job("-N1;--gres=gpu:1;-c16;--mem=8G;-t60"), site=read_profile("capella"))
+    assert [(each.rule, each.severity) for each in found] == [("cpu-limit", "error")]

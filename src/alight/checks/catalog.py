@@ -2,7 +2,10 @@
 
 from alight.checks.rule import rules_of
 from alight.checks.rules import (
+    arguments,
     arithmetic,
+    assignments,
+    background,
     batch,
     counts,
     directives,
@@ -22,8 +25,8 @@ from alight.checks.rules import (
 TOPICS = {
     "The file": rules_of(file),
     "The header": rules_of(ignored, directives, resources, arithmetic, logs),
-    "The shell": rules_of(syntax, batch, variables),
-    "Launcher and allocation": rules_of(counts, rendezvous, gpus, mammoth),
+    "The shell": rules_of(syntax, assignments, background, batch, variables),
+    "Launcher and allocation": rules_of(arguments, counts, rendezvous, gpus, mammoth),
     "The site": [*limits.LIMIT_RULES, *rules_of(site, limits)],
 }
 RULES = {each.id: each for rules in TOPICS.values() for each in rules}

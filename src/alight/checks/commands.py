@@ -3,12 +3,17 @@
 import re
 from collections.abc import Sequence
 
-from alight.checks.trace import STEPS, known
+from alight.checks.trace import STEPS, Call, known
 from alight.slurm.options import SRUN
 
 SHELLS = frozenset({"bash", "sh", "dash", "ksh", "zsh"})
 CONTAINERS = frozenset({"apptainer", "singularity", "docker", "podman"})
 LAUNCHERS = frozenset({"torchrun", "accelerate", "deepspeed", "mammoth_train"})
+WORK = frozenset({"python", "Rscript", "julia", *STEPS, *LAUNCHERS, *CONTAINERS})
+_INSTANT = {
+    *("echo", "printf", "date", "export", "local", "cd", "popd", "pwd", "set", "exit", "true"),
+    *("hostname", "conda", "deactivate", "module", "mkdir", "ls", "disown", "trap", "nvidia-smi"),
+}
 _WRAPPERS = frozenset(
     {"env", "exec", "nice", "nohup", "numactl", "stdbuf", "taskset", "time", "timeout", "command"}
     | {"conda", "mamba", "micromamba", "pixi", "poetry", "uv", "nsys", "shifter", "enroot"}
@@ -31,6 +36,11 @@ def program(word: str) -> str:
     if versioned := re.fullmatch(r"(python|pip)[\d.]*|(mpirun|mpiexec)\.\w+", name):
         return versioned[1] or versioned[2]
     return name
+
+
+def is_instant(call: Call) -> bool:
+    brief = call.name == "sleep" and re.fullmatch(r"\d\d?s?", "".join(call.arguments))
+    return bool(brief) or call.name in _INSTANT
 
 
 def unwrap(words: Sequence[str]) -> tuple[str, Sequence[str], Sequence[str]]:

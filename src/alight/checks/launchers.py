@@ -23,6 +23,7 @@ class Launcher(Struct, frozen=True):
     layout: Layout  # of its own copies
     complete: bool  # a flag that is not seen is not given: no hole or config file may hold it
     elastic: bool  # nodes find their own ranks
+    rest: tuple[str, ...]  # the script and its arguments, where a .py file marks their start
     nodes: Flag | None = None
     processes: Flag | None = None
     rank: Flag | None = None
@@ -117,7 +118,8 @@ def _read_launchers(script: Script) -> Iterator[Launcher]:
         )
         configured = flag(words, "config_file") or script.mentions("PET_") or script.is_task
         elastic = bool(backend and backend[1] != "static")
-        yield Launcher(call, script.layout_of(call), not (hidden or configured), elastic, **flags)
+        complete, rest = not (hidden or configured), call.words[end:] if end else ()
+        yield Launcher(call, script.layout_of(call), complete, elastic, rest, **flags)
 
 
 def _first(words: tuple[str, ...], names: str) -> Flag | None:

@@ -36,13 +36,28 @@ def _as_typed(word: str) -> str:
 
 
 def check_command(plan: Plan) -> Iterator[Finding]:
-    from alight.checks.rules import batch, counts, file, gpus, rendezvous, site, syntax, variables
+    from alight.checks.rules import (
+        assignments,
+        background,
+        batch,
+        counts,
+        file,
+        gpus,
+        rendezvous,
+        site,
+        syntax,
+        variables,
+    )
 
     code, allocation = plan.code, plan.allocation
     rules = [file.typographic_dash, file.typographic_quote, rendezvous.variable_never_expanded]
     if code.shell is not None:
-        rules += [file.crlf, file.invisible_character, *rules_of(syntax, rendezvous)]
-        rules += [batch.background_without_wait, batch.conda_without_hook, batch.lost_activation]
+        rules += [file.crlf, file.invisible_character, *rules_of(syntax, assignments, rendezvous)]
+        rules += [
+            background.background_without_wait,
+            batch.conda_without_hook,
+            batch.lost_activation,
+        ]
         rules += [variables.misspelt_variable, counts.nnodes_mismatch, counts.nproc_mismatch]
         rules += [gpus.visible_devices_overridden, gpus.stacked_visible_devices]
         rules += [site.download_on_offline_node, site.install_in_gpu_job, site.unset_site_variable]

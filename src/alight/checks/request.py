@@ -5,7 +5,7 @@ import re
 from alight.checks.layout import wants_gpus
 from alight.checks.script import Script
 from alight.checks.values import count, gpu_type, gres_gpus, ranges, seconds, size
-from alight.planning.choose import candidates
+from alight.planning.choose import candidates, is_special
 from alight.planning.layout import offers_in
 from alight.planning.offer import Offer, Wish
 from alight.project.settings import Settings
@@ -21,7 +21,10 @@ def wish_of(script: Script) -> Wish | None:
     given = {name: value for name, value in script.options.items() if not re.search("[$<{]", value)}
     if not site or not script.is_plain:
         return None
-    default = next((each.name for each in site.partitions if each.default), None)
+    ordinary = [each.name for each in site.partitions if not is_special(each)]
+    # Where Slurm cannot be asked, a profile's only ordinary partition is taken for the default.
+    only = ordinary[0] if len(ordinary) == 1 and not site.slurm_version else None
+    default = next((each.name for each in site.partitions if each.default), only)
     partition = given.get("partition") if "partition" in script.options else default
     if not partition:
         return None

@@ -1,6 +1,7 @@
 """A batch script, with everything that rules ask about it worked out on first use."""
 
 import re
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -124,6 +125,25 @@ class Script:
                     if text in line and not line.lstrip().startswith(("#", "echo")):
                         return number
         return place.line
+
+    def code(self, pattern: str) -> Iterator[tuple[int, re.Match[str]]]:
+        """Matches in lines that the shell reaches, outside comments, quotes and here-documents."""
+        search = re.compile(pattern).search
+        lines = self.lines[self.header.end - 1 : self.trace.last_line] if self.shell else []
+        for number, line in enumerate(lines, self.header.end):
+            if found := search(line):
+                column = found.end() - len(found[0].lstrip())
+                kind = self.node_at(number, column).type
+                if not re.match('comment|string|raw_string|heredoc|"', kind):
+                    yield number, found
+
+    def inside(self, line: int, *kinds: str) -> "Node | None":
+        """The nearest construct of these kinds around the line's first word."""
+        text = self.lines[line - 1]
+        node: Node | None = self.node_at(line, len(text) - len(text.lstrip()))
+        while node and node.type not in kinds:
+            node = node.parent
+        return node
 
     def node_at(self, line: int, column: int) -> "Node":
         start = len(self.lines[line - 1][:column].encode(errors="replace"))

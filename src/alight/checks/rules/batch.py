@@ -3,49 +3,22 @@
 import re
 from collections.abc import Iterator
 
-from alight.checks.commands import CONTAINERS, LAUNCHERS, SHELLS
-from alight.checks.rule import Problem, rule, unless
+from alight.checks.commands import CONTAINERS, LAUNCHERS, SHELLS, WORK, is_instant
+from alight.checks.rule import Problem, rule
 from alight.checks.script import Script
 from alight.checks.trace import STEPS, Call, Origin
 from alight.checks.values import last_index
 
-_WORK = {"python", "Rscript", "julia", *STEPS, *LAUNCHERS, *CONTAINERS}
-_INSTANT = {
-    *("echo", "printf", "date", "export", "local", "cd", "popd", "pwd", "set", "exit", "true"),
-    *("hostname", "conda", "deactivate", "module", "mkdir", "ls", "disown", "trap", "nvidia-smi"),
-}
 _BUILTINS = {"source", ".", "export", "module", "ml", "ulimit", "activate"}
 _NOT_CONDA = r"(?i)purge|load|(cuda|cudnn|nccl|gcc|rocm|openmpi)(/.*)?"
+_NODES_OWN_DISK = r"(/tmp|/dev/shm|\$(SLURM_TMPDIR|LOCAL_SCRATCH|L_SCRATCH))\b"
 _LOGIN_SHELL = r"\s(-[a-z]*[li]|--login)"
-
-
-def _is_instant(call: Call) -> bool:
-    brief = call.name == "sleep" and re.fullmatch(r"\d\d?s?", "".join(call.arguments))
-    return bool(brief) or call.name in _INSTANT
 
 
 def _activates(call: Call) -> bool:
     if call.name in ("source", "."):
         return "".join(call.arguments[:1]).endswith("activate")
     return call.name in ("conda", "mamba", "micromamba") and call.arguments[:1] == ("activate",)
-
-
-@rule("error")
-def background_without_wait(script: Script) -> Iterator[Problem]:
-    """The script ends while its work runs in the background, and Slurm kills that work."""
-    abandoned = None
-    for call in reversed(script.trace.calls):
-        if call.captured or (call.wrapper and not call.background):
-            continue
-        if call.background and call.name in _WORK:
-            abandoned = abandoned or call
-        elif not (call.background or _is_instant(call)):
-            break
-    if abandoned and script.options and not script.named("kill", "squeue"):
-        message = "The script ends without waiting for this, so Slurm kills it at once."
-        certain = not (abandoned.conditional or script.named("wait"))
-        line = script.locate(abandoned, " &")
-        yield Problem(line, message, "End the script with `wait`.", (), unless(certain))
 
 
 @rule("warning")
@@ -61,6 +34,7 @@ def conda_without_hook(script: Script) -> Iterator[Problem]:
             may_define = bool(re.search(_LOGIN_SHELL, " ".join(call.words[:3])))
         else:
             may_define = call.name in ("source", ".", "eval")
+            may_define &= not "".join(call.arguments).endswith("modules.sh")
         if may_define:
             return
         if _activates(call):
@@ -83,15 +57,19 @@ def lost_activation(script: Script) -> Iterator[Problem]:
         elif step and (call.name in _BUILTINS or _activates(call)):
             message = f"{step} starts programs, but `{call.name}` must run in the shell."
             yield Problem(call.line, message, f"Remove {step}: tasks inherit the result.")
+    change = r"((source|\.) \S*activate|conda activate [^\s;&|]+|module load [\w ./+-]+?)"
+    for line, _ in script.code(rf"^\s*(\( *{change} *\)\s*$|{change} *(2>&1 *)?\|(?!\|))"):
+        message = "In brackets or before |, this runs in a subshell and changes nothing here."
+        yield Problem(line, message, "Run it as a command of its own.")
 
 
 @rule("warning")
 def activation_order(script: Script) -> Iterator[Problem]:
     """The only activation comes after the program, or `module purge` undoes a load."""
     calls = [call for call in script.trace.calls if not (call.conditional or call.captured)]
-    work = [call for call in calls if call.name in _WORK]
+    work = [call for call in calls if call.name in WORK]
     first = next(filter(_activates, script.trace.calls), None)
-    if first and work and all(c is first or _is_instant(c) for c in calls if c.line >= first.line):
+    if first and work and all(c is first or is_instant(c) for c in calls if c.line >= first.line):
         message = "The environment is activated after the program has run without it."
         yield Problem(first.line, message, f"Move this above line {work[0].line}.")
     modules = [call for call in calls if call.name in ("module", "ml") and call.arguments]
@@ -140,7 +118,7 @@ def signal_not_trapped(script: Script) -> Iterator[Problem]:
         return
     target, signal, ahead = asked.groups()
     traps = [c for c in script.named("trap") if not c.parent and signal in "".join(c.words[2:])]
-    work = [call for call in script.named(*_WORK) if traps and call.line > traps[0].line]
+    work = [call for call in script.named(*WORK) if traps and call.line > traps[0].line]
     if traps and "B" not in target:
         message = "Without B:, the signal goes to the job's steps and never to the script's trap."
         yield Problem(script.header.line("signal"), message, f"Write --signal=B:{signal}{ahead}.")
@@ -166,3 +144,28 @@ def array_index_unused(script: Script) -> Iterator[Problem]:
     if array and not array.endswith("%1") and not script.mentions("SLURM_ARRAY_TASK_ID"):
         message = "Every task runs the same command, unless the program reads its index itself."
         yield Problem(script.header.line("array"), message, "Pass it $SLURM_ARRAY_TASK_ID.")
+
+
+@rule("warning")
+def sudo_in_job(script: Script) -> Iterator[Problem]:
+    """Few clusters let a job become root. A note without a site, as clouds do."""
+    for call in script.named("sudo"):
+        if script.options and {"apt", "apt-get", "yum", "dnf", "pip"} & set(call.arguments[:3]):
+            message = "A job cannot become root on a shared cluster, so this installs nothing."
+            fix = "Use a module, an environment or a container."
+            yield Problem(call.line, message, fix, (), None if script.site else "note")
+
+
+@rule("warning")
+def copied_to_one_node(script: Script) -> Iterator[Problem]:
+    """Data is copied to the first node's own disk, and read by tasks on several nodes."""
+    copies = [c for c in script.named("cp", "rsync", "tar", "unzip") if not c.parent]
+    if not copies or script.named("sbcast"):
+        return
+    spread = (c for c in script.named("python", *LAUNCHERS) if (script.layout_of(c).nodes or 0) > 1)
+    read = script.trace.show(" ".join(word for call in spread for word in call.arguments))
+    for copy in copies:
+        target = script.trace.show(copy.words[-1]).rstrip("/")
+        if re.match(_NODES_OWN_DISK, target) and target in read and not copy.conditional:
+            message = f"Only the first node gets this: the others have a {target} of their own."
+            yield Problem(copy.line, message, "Put srun --ntasks-per-node=1 before it.")

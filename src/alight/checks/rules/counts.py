@@ -15,7 +15,7 @@ from alight.units import count as counted
 # Ways to reach the other nodes, or code that may hold one.
 _REMOTE = {*STEPS, *SHELLS, "ssh", "pdsh", "parallel", "ray", "horovodrun", "ibrun", "aprun"}
 _MAY_SPREAD = r"(?i)srun|hostfile|nodelist|\bray\b|dask|submitit|nemo.?run|snakemake|mpi"
-_SHARES_GPUS = r"(?i)mpi|SLURM_(PROC|LOCAL)ID|\bmps"
+_SHARES_GPUS = r"(?i)mpi|SLURM_(PROC|LOCAL)ID|\bmps|per.gpu"
 _USE_SLURMS = "Pass it $SLURM_JOB_NUM_NODES."
 
 
@@ -94,6 +94,10 @@ def nnodes_mismatch(script: Script) -> Iterator[Problem]:
 def _wrong_node_count(script: Script, each: Launcher, alone: bool) -> Iterator[Problem]:
     call, name = each.call, each.call.name
     nodes = each.layout.nodes if call.step else script.layout.nodes
+    is_bare = name == "deepspeed" and each.complete and not (each.nodes or each.rank)
+    if is_bare and call.step and (nodes or 0) > 1 and not script.mentions("hostfile|no_ssh| -H "):
+        message = f"Without a host file, each of the {nodes} nodes trains on its own."
+        yield Problem(call.line, message, "Start the script with torchrun.", (), "warning")
     if not each.node_range or not nodes:
         return
     least, most = each.node_range
@@ -141,19 +145,27 @@ def task_count_mismatch(script: Script) -> Iterator[Problem]:
     """srun starts another number of tasks than the program is told, or more than there are GPUs."""
     for call in script.named("python"):
         layout = script.layout_of(call)
-        tasks, gpus = layout.tasks_per_node, layout.gpus_per_node
+        # Left to itself, Slurm packs a few tasks on to one node.
+        packed = layout.tasks if "nodes" not in script.options and layout.gpus_per_node == 1 else 0
+        tasks, gpus = layout.tasks_per_node or packed, layout.gpus_per_node
         if call.conditional or call.captured or not call.step or not tasks:
             continue
         written, devices = flag(call.arguments, "trainer.devices", "devices") or ("", "")
-        size = count(call.environment.get("WORLD_SIZE"))
+        told = flag(call.arguments, "world_size") or (
+            "WORLD_SIZE",
+            call.environment.get("WORLD_SIZE"),
+        )
+        size = count(told[1])
         # A node's only task may start a process for each GPU.
         spawns = tasks == 1 and (not gpus or size == layout.gpus)
         if gpus and count(devices) == gpus != tasks:
             message = f"Lightning needs a task for each of {gpus} devices, but a node has {tasks}."
             yield Problem(script.locate(call, written), message, f"Use --ntasks-per-node={gpus}.")
         elif size and size != layout.tasks and not spawns:
-            message = f"WORLD_SIZE is {size}, but srun starts {counted(layout.tasks or 0, 'task')}."
-            yield Problem(script.locate(call, "WORLD_SIZE="), message, "Set it to $SLURM_NTASKS.")
+            message = f"{told[0]} is {size}, but srun starts {counted(layout.tasks or 0, 'task')}."
+            yield Problem(
+                script.locate(call, f"{told[0]}=", told[0]), message, "Set it to $SLURM_NTASKS."
+            )
         elif gpus and tasks > _devices(script, gpus) and not script.mentions(_SHARES_GPUS):
             message = f"srun starts {tasks} copies of this on a node with {counted(gpus, 'GPU')}."
             fix = f"Use --ntasks-per-node={gpus}; for cores, use --cpus-per-task."
@@ -177,7 +189,7 @@ def step_exceeds_job(script: Script) -> Iterator[Problem]:
     """srun or mpirun asks for more nodes, tasks, CPUs or GPUs than the job has."""
     if not script.is_plain or script.mentions("overcommit|oversubscribe"):
         return
-    for call in script.named(*STEPS):
+    for call in script.named(*STEPS, "horovodrun"):
         for what, asked, held, certain in () if call.conditional else _demands(script, call):
             if asked and held and asked > held:
                 message = f"{call.name} asks for {asked} {what}, but the job has room for {held}."
@@ -201,5 +213,19 @@ def _demands(script: Script, step: Call) -> Iterator[tuple[str, int | None, int 
         cpus = job.tasks * (count(header.get("cpus-per-task", "1")) or 0)
         yield "tasks", count(own.get("ntasks")), cpus, False
         yield "CPUs for a task", count(own.get("cpus-per-task")), cpus, False
-        if step.name != "srun" and (ranks := flag(step.words, "np", "n")):
+        if step.name.startswith("mpi") and (ranks := flag(step.words, "np", "n")):
             yield "ranks", count(ranks[1]), job.tasks, False
+    if step.name == "horovodrun" and (ranks := flag(step.words, "np", "num_proc")):
+        yield "GPUs", count(ranks[1]), job.gpus, False
+
+
+@rule("warning")
+def too_many_threads(script: Script) -> Iterator[Problem]:
+    """`OMP_NUM_THREADS` is over twice the CPUs that a task has."""
+    cpus = count(script.options.get("cpus-per-task"))
+    if not cpus or script.layout.tasks_per_node != 1 or "exclusive" in script.options:
+        return
+    for each in script.trace.assignments:
+        if each.name == "OMP_NUM_THREADS" and (count(each.value) or 0) > 2 * cpus:
+            message = f"{each.value} threads will compete for {counted(cpus, 'CPU')}."
+            yield Problem(each.line, message, "Set it to $SLURM_CPUS_PER_TASK.")

@@ -7,11 +7,11 @@ from itertools import pairwise, takewhile
 
 from alight.checks.commands import CONTAINERS, LAUNCHERS, flag
 from alight.checks.launchers import programs
-from alight.checks.layout import wants_gpus
+from alight.checks.layout import GPU_OPTIONS, wants_gpus
 from alight.checks.rule import Problem, rule
 from alight.checks.script import Script
-from alight.checks.trace import Call, known
-from alight.checks.values import count
+from alight.checks.trace import Assignment, Call, known
+from alight.checks.values import count, last_index
 from alight.sites.profiles import profile_names, read_profile
 from alight.units import count as counted
 
@@ -21,6 +21,7 @@ _NO_FLAG_NEEDED = (
     r"(?i)_NV\b|rocm|\brocr|miopen|rccl|\bmi[23]\d\d|xpu|\bZE_|oneapi|intel|bindings"
     r"|/dev/(dri|kfd|nvidia)"
 )
+_MODELS = {"amd": r"(?i)\bmi\d{3}", "nvidia": r"(?i)\b([vahp]100|g?h200|a40|l40|rtx)"}
 _WANTS_CUDA = r"(device|accelerator)[= ](cuda|gpu)\b|--nv\b|--cuda\b|--multi_gpu"
 
 
@@ -42,11 +43,18 @@ def visible_devices_overridden(script: Script) -> Iterator[Problem]:
         if indices and max(indices) >= gpus and "exclusive" not in script.options:
             message = f"With {counted(gpus, 'GPU')}, device {max(indices)} is not this job's."
             yield Problem(line, message, fix)
+        elif each.name in script.trace.exported and _another_sees_all(script, each.name):
+            continue
         elif len(masks) == 1 and len(indices) < gpus:
             yield Problem(line, f"This hides {gpus - len(indices)} of the {gpus} on a node.", fix)
         elif len(masks) == 1 and "exclusive" not in script.options:
             message = "Where Slurm does not fence GPUs off, these may be another job's."
             yield Problem(line, message, fix, (), "note")
+
+
+def _another_sees_all(script: Script, mask: str) -> bool:
+    """Whether a launcher runs without the mask."""
+    return any(mask not in call.environment for call in script.named(*LAUNCHERS))
 
 
 @rule("warning")
@@ -141,3 +149,55 @@ def gpu_not_requested(script: Script) -> Iterator[Problem]:
             message = f"The command says {wish[0]}, but the job asks for no GPU and gets none."
             yield Problem(call.line, message, "Add #SBATCH --gpus=1.")
             return
+
+
+@rule("warning")
+def device_outside_job(script: Script) -> Iterator[Problem]:
+    """A program is told to use more GPUs than the job has, a loop or an array task picks one
+    beyond them, or Slurm's choice of GPUs is unset."""
+    gpus = script.layout.gpus_per_node
+    if not gpus or "exclusive" in script.options:
+        return
+    numbered = f"Slurm numbers the job's own GPUs from 0, and it has {gpus} on a node."
+    for call in script.named("python"):
+        found = re.search(r"\bcuda:(\d{1,3})\b", " ".join(call.arguments))
+        if found and int(found[1]) >= gpus and not call.conditional:
+            yield Problem(script.locate(call, found[0]), numbered, "Use cuda:0.")
+    for call in script.named("python", "vllm"):
+        option, size = flag(call.arguments, "tensor_parallel_size", "tp_size", "tp") or ("", "")
+        if script.layout.nodes == 1 and (count(size) or 0) > gpus and not call.conditional:
+            message = f"{option} needs {size} GPUs, but the job has {gpus}."
+            yield Problem(script.locate(call, option), message, "Lower it, or ask for more.")
+    for each in script.trace.assignments:
+        if each.name in _MASKS and _last_in_loop(script, each) >= gpus:
+            yield Problem(each.line, numbered, f"End the loop at {gpus - 1}, or ask for more GPUs.")
+        by_index = script.trace.show(each.value) == "$SLURM_ARRAY_TASK_ID"
+        if each.name in _MASKS and by_index and last_index(script.options.get("array")) >= gpus:
+            yield Problem(each.line, numbered, "Remove this: each array task gets its own GPUs.")
+    if gpus == 1 and not any(each.name in _MASKS for each in script.trace.assignments):
+        for line, _ in script.code(r"^unset CUDA_VISIBLE_DEVICES\b"):
+            message = "Where Slurm does not fence GPUs off, the program now takes another job's."
+            yield Problem(line, message, "Remove this.")
+
+
+def _last_in_loop(script: Script, mask: Assignment) -> int:
+    """The highest number that a `for` loop gives it; -1 if there is no such loop."""
+    name = re.escape(script.trace.show(mask.value).removeprefix("$"))
+    head = rf"\bfor {name} in (?:[\d ]*|\{{\d\.\.|\$\(seq \d )(?<!\d)(\d{{1,3}})[}})]? *(?:;|$)"
+    nearby = reversed(script.lines[max(0, mask.line - 20) : mask.line])
+    found = next(filter(None, (re.search(head, line) for line in nearby)), None)
+    return int(found[1]) if found else -1
+
+
+@rule("warning")
+def wrong_gpu_flag(script: Script) -> Iterator[Problem]:
+    """A container gets `--nv` for AMD GPUs, or `--rocm` for NVIDIA's."""
+    asked = " ".join(script.options.get(name, "") for name in (*GPU_OPTIONS, "constraint"))
+    vendors = {vendor for vendor, models in _MODELS.items() if re.search(models, asked)}
+    vendors = vendors or (_vendors(script) if script.site else set())
+    for call in script.named("apptainer", "singularity"):
+        given = {"--nv", "--rocm"} & set(call.words)
+        if (given, vendors) in (({"--nv"}, {"amd"}), ({"--rocm"}, {"nvidia"})):
+            other = "--rocm" if "amd" in vendors else "--nv"
+            message = f"{min(given)} brings in another vendor's driver than these GPUs need."
+            yield Problem(script.locate(call, *given), message, f"Use {other}.")

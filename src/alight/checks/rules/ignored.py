@@ -22,11 +22,11 @@ _STAND_INS = {"exclusive", "partition"}
 
 @rule("error", fixable=True)
 def malformed_directive_prefix(script: Script) -> Iterator[Problem]:
-    """Only `#SBATCH`, in capitals and in the first column, starts a directive. `##SBATCH` and
-    `#!SBATCH` are taken as switched off on purpose. `# SBATCH` is only a note for an option that
-    the job can do without."""
+    """Only `#SBATCH`, in capitals and in the first column, starts a directive. `##SBATCH` is
+    taken as switched off on purpose, as is `#!SBATCH` unless the job then lacks its GPUs.
+    `# SBATCH` is only a note for an option that the job can do without."""
     for number, line in enumerate(script.lines[: script.header.end], 1):
-        found = re.match(r"(\s*+(#?)(\s*+)([A-Za-z]{5,7}))(\s++-.*)", line)
+        found = re.match(r"(\s*+(#!(?=S)|[#$]?)(\s*+)([A-Za-z]{5,7}))(\s++-.*)", line)
         if not found or line.startswith(("#SBATCH", "#SLURM")):
             continue
         prefix, mark, gap, word, rest = found.groups()
@@ -36,16 +36,23 @@ def malformed_directive_prefix(script: Script) -> Iterator[Problem]:
         names = {directive.name for directive in meant.directives}
         if not (word == "SBATCH" or slip) or meant.strays or "" in names or "wrap" in names:
             continue
+        if mark == "#!" and script.options and not names & set(GPU_OPTIONS):
+            continue
         edits = (Edit(number, prefix, "#SBATCH"),)
-        if not mark and prefix.strip() == "SBATCH":
+        if prefix.strip() in ("SBATCH", "$SBATCH"):
             message = "Without its #, this line is a command: it fails, and it ends the header."
             yield Problem(number, message, "Write #SBATCH.", edits)
         elif mark and not names <= script.options.keys() and not _replaced(script, names):
             message = f"{prefix!r} starts a comment, so sbatch ignores {rest.split()[0]}."
             fix = "Start the line with #SBATCH, or with ##SBATCH if it is meant to be off."
-            meant_off = gap and not _missed(script, names)
+            may_be_off = gap or mark == "#!"
+            meant_off = may_be_off and not _missed(script, names)
             yield Problem(
-                number, message, fix, () if gap else edits, "note" if meant_off else "warning"
+                number,
+                message,
+                fix,
+                () if may_be_off else edits,
+                "note" if meant_off else "warning",
             )
 
 
@@ -68,7 +75,7 @@ def late_directive(script: Script) -> Iterator[Problem]:
         if re.match(r"#SBATCH\s+-", line)
         and (not script.shell or script.node_at(number, 0).type == "comment")
     ]
-    if not late or script.lines[end - 1].startswith(("SBATCH", "!#")):
+    if not late or script.lines[end - 1].startswith(("SBATCH", "$SBATCH", "!#")):
         return
     names = [line.split()[1].partition("=")[0] for _, line in late]
     listed = ", ".join(names[:5]) + (f" and {len(names) - 5} more" if names[5:] else "")

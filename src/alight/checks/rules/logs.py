@@ -71,11 +71,12 @@ def missing_log_directory(script: Script) -> Iterator[Problem]:
     for folder, directive in {os.path.dirname(p): d for d, p in [*_logs(script)][::-1]}.items():
         if version:
             folder = folder.replace("%u", os.environ.get("USER", "%u"))
+        per_job = re.search(r"%\d*[jJAaN]", folder)
+        folder = folder if per_job else folder.partition("/%")[0]
         if not folder or re.search("[$~<]", folder) or _is_folder(script, folder):
             continue
         name = re.escape(folder.removeprefix("./"))
-        mkdir = re.search(rf"(?m)^\s*mkdir .*(?<![\w/-])(\./)?{name}/?[\"']?(\s|$)", script.text)
-        per_job = re.search(r"%\d*[jJAaN]", folder)
+        mkdir = re.search(rf"(?m)^\s*mkdir .*(?<![\w/-])(\./)?{name}(/|[\"']?(\s|$))", script.text)
         # Away from the cluster, only a relative path says anything.
         seen = per_job or ("%" not in folder and (version or not folder.startswith("/")))
         if not (seen or site or mkdir):

@@ -11,9 +11,12 @@ from alight.checks.trace import Call, Origin
 from alight.checks.values import count
 
 _RANKS = ("SLURM_NODEID", "SLURM_PROCID", "SLURM_LOCALID")
+_RIGHT_RANK = {"RANK": "SLURM_PROCID", "LOCAL_RANK": "SLURM_LOCALID", "NODE_RANK": "SLURM_NODEID"}
 _FIRST_NODE = '$(scontrol show hostnames "$SLURM_JOB_NODELIST" | head -n 1)'
 _SET_ONCE = f"Before srun, export MASTER_ADDR={_FIRST_NODE} and use that."
 _ADDRESS_FLAG = {"torchrun": "--rdzv-endpoint", "mammoth_train": "--master_ip"}
+_PROGRAM_ADDRESS = ("dist_url", "init_method", "master_addr", "coordinator_address")
+_QUOTED_VARIABLE = r"(-[\w-]+=)?[\w./-]*\$\{?(SLURM_\w+|MASTER_\w+|\w*RANK)\}?([:/.]\S+)?"
 _EPHEMERAL = range(32768, 61000)
 _OWN_NAME = {"hostname", "HOSTNAME", "SLURMD_NODENAME", "uname"}
 _CHANCE = {"RANDOM", "SRANDOM", "shuf", "$", "BASHPID", "uuidgen", "mktemp"}
@@ -28,6 +31,9 @@ def _shared(script: Script, role: str, variable: str) -> Iterator[tuple[Call, st
     for call, layout in programs(script):
         if variable in call.environment and ((layout.nodes or 0) > 1 or role == "port"):
             yield call, call.environment[variable], False
+        given = flag(call.arguments, *_PROGRAM_ADDRESS) if role == "address" else None
+        if given and (layout.nodes or 0) > 1 and not given[1].startswith(("env:", "file:")):
+            yield call, given[1].removeprefix("tcp://"), False
 
 
 def _sources(script: Script, value: str) -> set[str]:
@@ -77,26 +83,42 @@ def fixed_node_rank(script: Script) -> Iterator[Problem]:
             yield Problem(script.locate(call, rank.written), message, fix)
 
 
+@rule("warning")
+def wrong_rank_variable(script: Script) -> Iterator[Problem]:
+    """A rank is taken from the wrong one of `SLURM_PROCID`, `SLURM_LOCALID` and `SLURM_NODEID`."""
+    for call, layout in programs(script):
+        # Each of these equals SLURM_PROCID on some layouts.
+        same = {"SLURM_LOCALID": layout.nodes, "SLURM_NODEID": layout.tasks_per_node}
+        for name, value in call.environment.items():
+            right = _RIGHT_RANK.get(name, "SLURM_LOCALID" if "VISIBLE" in name else None)
+            used = script.trace.show(value).removeprefix("$")
+            if not right or used == right or {used} != _from_task(script, value) & set(_RANKS):
+                continue
+            if all((same.get(each, 2) or 0) > 1 for each in (used, right)):
+                message = f"In this job, ${used} is not the task's {name}."
+                yield Problem(script.locate(call, f"{name}=$"), message, f"Use ${right}.")
+
+
 @rule("error")
 def variable_never_expanded(script: Script) -> Iterator[Problem]:
-    """A variable is quoted for the task to expand, but no shell runs in the task."""
+    """A variable is in single quotes or escaped, but no later shell expands it."""
     for call in script.named("python", *LAUNCHERS):
         wrappers = {each.name for each in call.ancestors()}
         # A container's run script may evaluate its arguments once more.
-        if not call.step or wrappers & {"apptainer", "singularity", "enroot"} or "-c" in call.words:
+        if wrappers & {"apptainer", "singularity", "enroot"} or "-c" in call.words:
             continue
         for before, word in zip(call.words, call.arguments, strict=False):
-            found = re.fullmatch(r"(-[\w-]+=)?\$\{?(SLURM_\w+|MASTER_\w+|\w*RANK)\}?(:\S+)?", word)
-            if found:
-                message = f"No shell runs in the task, so {call.name} gets ${found[2]} as it is."
-                fix = "Wrap the command: srun bash -c '...'."
+            if found := re.fullmatch(_QUOTED_VARIABLE, word):
+                message = f"No shell expands this, so {call.name} gets ${found[2]} as it is."
+                fix = "Wrap the command: srun bash -c '...'." if call.step else "Use double quotes."
                 number = call.name != "python" and re.search("rank|nodes|proc", found[1] or before)
                 yield Problem(script.locate(call, found[2]), message, fix, (), unless(number))
 
 
 @rule("error")
 def localhost_master(script: Script) -> Iterator[Problem]:
-    """On several nodes, the master address is `localhost` or is left to default to it."""
+    """On several nodes, the master address is `localhost` or is left to default to it; or the
+    traffic is sent over the loopback interface."""
     for call, value, certain in _shared(script, "address", "MASTER_ADDR"):
         if found := re.match(r"(localhost|127\.0\.0\.1|0\.0\.0\.0)(:|$)", value):
             message = f"On the other nodes, {found[1]} is not rank 0's node, so the job hangs."
@@ -113,6 +135,11 @@ def localhost_master(script: Script) -> Iterator[Problem]:
             message = f"{call.name} does not read MASTER_ADDR: given no address, it uses localhost."
             fix = f"Add {option}=$MASTER_ADDR."
             yield Problem(call.line, message, fix, (), unless(call.name == "torchrun"))
+    for setting in script.trace.assignments if script.named("srun") else ():
+        is_loopback = setting.name.endswith("_SOCKET_IFNAME") and setting.value == "lo"
+        if is_loopback and not setting.conditional and (script.layout.nodes or 0) > 1:
+            message = "Over the loopback interface, no node can reach another."
+            yield Problem(setting.line, message, "Name the cluster's network.", (), "warning")
 
 
 @rule("error")
@@ -129,7 +156,7 @@ def master_per_task(script: Script) -> Iterator[Problem]:
 
 @rule("error")
 def master_not_a_node(script: Script) -> Iterator[Problem]:
-    """The master address is the whole node list, the login node, or empty."""
+    """The master address is the whole node list, the login node, the last node, or empty."""
     for call, value, certain in _shared(script, "address", "MASTER_ADDR"):
         names = _sources(script, value.partition(":")[0])
         tools = names - {"SLURM_JOB_NODELIST", "SLURM_NODELIST"}
@@ -137,6 +164,15 @@ def master_not_a_node(script: Script) -> Iterator[Problem]:
             message = "This is a list of nodes, such as gpu[01-04], or a piece of one: not a host."
             line = script.locate(call, "MASTER_ADDR=", "NODELIST")
             yield Problem(line, message, _SET_ONCE, (), unless(certain and not tools))
+        elif re.match(r"\$|hostname$|scontrol |SLURM", value):
+            message = f"The address is the text {value} itself, not what that would give."
+            yield Problem(script.locate(call, "MASTER_ADDR="), message, _SET_ONCE, (), "warning")
+        elif tools == {"scontrol", "tail"} and re.search(
+            r"tail -n? ?1\b", script.trace.show(value)
+        ):
+            message = "This is the last node, but rank 0 listens on the first."
+            if not script.mentions("c10d"):
+                yield Problem(script.locate(call, "tail"), message, _SET_ONCE, (), "warning")
         elif names == {"SLURM_SUBMIT_HOST"}:
             message = "$SLURM_SUBMIT_HOST is the login node, where no rank runs."
             yield Problem(script.locate(call, *names), message, _SET_ONCE, (), unless(certain))
@@ -154,7 +190,7 @@ def random_port_per_task(script: Script) -> Iterator[Problem]:
     """Each task draws its own port or rendezvous id, so they never meet."""
     for role, what in (("port", "port"), ("meeting", "rendezvous id")):
         for call, value, _ in _shared(script, role, f"MASTER_{role.upper()}"):
-            chance = _from_task(script, value) & _CHANCE
+            chance = _from_task(script, value) & {*_CHANCE, "SLURM_PROCID", "SLURM_NODEID"}
             asks_for_free = ".bind(" in script.trace.show(value) and _from_task(script, value)
             if chance or asks_for_free:
                 message = f"Each task draws a {what} of its own, so they never meet."
@@ -190,3 +226,17 @@ def ephemeral_port(script: Script) -> Iterator[Problem]:
             message = "From 32768 on, an outgoing connection may hold this port already."
             fix = "Use $((20000 + RANDOM % 10000))."
             yield Problem(script.locate(each, "RANDOM"), message, fix)
+
+
+@rule("warning")
+def container_drops_ranks(script: Script) -> Iterator[Problem]:
+    """`--cleanenv` or `--containall` keeps Slurm's and the master's variables from the tasks."""
+    if script.mentions(r"(APPTAINER|SINGULARITY)ENV_|--env\b|--env-file"):
+        return
+    for call, _ in programs(script):
+        container = call.wrapper
+        if container and container.name in ("apptainer", "singularity"):
+            clean = {"-e", "--cleanenv", "-C", "--containall"} & set(container.words)
+            if clean and "MASTER_ADDR" in call.environment:
+                message = f"With {min(clean)}, the tasks see neither their ranks nor MASTER_ADDR."
+                yield Problem(script.locate(container, *clean), message, "Remove that option.")

@@ -10,6 +10,10 @@ from alight.checks.script import Script
 from alight.checks.trace import Call
 from alight.errors import Severity
 
+_PLACEHOLDER = (
+    r"(?<![<\w])<[A-Za-z][\w ./-]*[A-Za-z]>|/path/to/[\w./-]*|(?<!\$)\{\{ ?\w+ ?\}\}"
+    r"|(?<=[= /])(YOUR_[A-Z_]+|(?<=/)your_[a-z_]+|(CHANGE|REPLACE)_?ME)\b(?!=)"
+)
 _BASH_ONLY = {
     r"source\s": "source",
     r"set .*pipefail": "pipefail",
@@ -23,21 +27,10 @@ _BASH_ONLY = {
 }
 
 
-def _code(script: Script, pattern: str) -> Iterator[tuple[int, re.Match[str]]]:
-    """Matches in lines that the shell reaches, outside comments, quotes and here-documents."""
-    search = re.compile(pattern).search
-    lines = script.lines[script.header.end - 1 : script.trace.last_line] if script.shell else []
-    for number, line in enumerate(lines, script.header.end):
-        if found := search(line):
-            kind = script.node_at(number, found.start()).type
-            if not re.match('comment|string|raw_string|heredoc|"', kind):
-                yield number, found
-
-
 @rule("error")
 def placeholder_in_command(script: Script) -> Iterator[Problem]:
     """A template's blank was not filled in. The shell takes `<NAME>` for two redirections."""
-    for line, found in _code(script, r"(?<![<\w])<[A-Za-z][\w ./-]*[A-Za-z]>|/path/to/[\w./-]*"):
+    for line, found in script.code(_PLACEHOLDER):
         if not re.match(r"\s*(echo|printf)", script.lines[line - 1]):
             message = f"{found[0]} looks like a placeholder, not a real value."
             yield Problem(
@@ -63,11 +56,29 @@ def shell_syntax(script: Script) -> Iterator[Problem]:
             yield Problem(line, f"Bash stops here: {found[2]}.", fix)
 
 
+@rule("warning")
+def cramped_test(script: Script) -> Iterator[Problem]:
+    """A test lacks the space inside its brackets, so it always fails."""
+    for line, _ in script.code(r'^\s*(if|elif|while)\s+\[\[?([$"-]| [^][]*[\w"]\]\]?;)'):
+        message = "A test's bracket is a word of its own, so this fails whatever the values."
+        yield Problem(line, message, "Put spaces inside both brackets.")
+
+
+@rule("warning")
+def unclosed_here_document(script: Script) -> Iterator[Problem]:
+    """The closing word is indented, followed by a space, or missing."""
+    last_seen = {text.rstrip(')"'): number for number, text in enumerate(script.lines, 1)}
+    for line, found in script.code(r"""(?<!<)<< *['"\\]?([A-Za-z_]\w*)['"]?(?=\s|$)"""):
+        if last_seen.get(found[1], 0) < line and "((" not in script.lines[line - 1]:
+            message = "This here-document never ends, so the rest of the script is part of it."
+            yield Problem(line, message, f"Put {found[1]} alone on a line, with no spaces.")
+
+
 @rule("error", fixable=True)
 def space_after_backslash(script: Script) -> Iterator[Problem]:
     """A space after `\\` ends the command; the next line runs as a command of its own."""
     cut = {line for line, _ in _cut_commands(script)}
-    bare = {line for line, _ in _code(script, r"(?<!\\)\\[ \t]+$")}
+    bare = {line for line, _ in script.code(r"(?<!\\)\\[ \t]+$")}
     for line in sorted(cut | bare):
         text = script.lines[line - 1]
         if (
@@ -134,19 +145,6 @@ def stray_backslash(script: Script) -> Iterator[Problem]:
                 yield Problem(line, message, "Remove the backslash.")
 
 
-@rule("error")
-def space_in_assignment(script: Script) -> Iterator[Problem]:
-    """`NAME = value` runs a command called NAME, and sets nothing."""
-    for call in script.trace.calls:
-        found = re.match(
-            r"\s*(?:export\s+)?([A-Za-z_]\w*)\s+=(?![=~])", script.lines[call.line - 1]
-        )
-        if found and call.name in (found[1], "export") and found[1] not in ("echo", "printf"):
-            message = f"With a space before =, {found[1]} is not set."
-            is_needed = call.name == "export" or script.mentions(rf"\$\{{?{found[1]}\b")
-            yield Problem(call.line, message, f"Write {found[1]}=VALUE.", (), unless(is_needed))
-
-
 @rule("warning")
 def wrong_shell(script: Script) -> Iterator[Problem]:
     """A `#!/bin/sh` script uses bash's features. It works only where sh is bash. Or a csh
@@ -163,7 +161,7 @@ def wrong_shell(script: Script) -> Iterator[Problem]:
     uses = [
         (line, feature)
         for pattern, feature in _BASH_ONLY.items()
-        for line, _ in _code(script, rf"(?<![^\s;])(?<![^\s;] )(?:{pattern})")
+        for line, _ in script.code(rf"(?<![^\s;])(?<![^\s;] )(?:{pattern})")
     ]
     if uses:
         line, feature = min(uses)
@@ -177,7 +175,7 @@ def wrong_shell(script: Script) -> Iterator[Problem]:
 def set_option_name(script: Script) -> Iterator[Problem]:
     """`set -e errexit` and `set -eu pipefail` lack `-o`, so the word becomes `$1`."""
     names = "errexit|nounset|pipefail|xtrace"
-    for line, found in _code(script, rf"\bset +(-[a-np-z]+) +({names})\b"):
+    for line, found in script.code(rf"\bset +(-[a-np-z]+) +({names})\b"):
         meant = f"set {found[1]} -o {found[2]}"
         message = (
             f"This does not set {found[2]}: it replaces the script's arguments with that word."
@@ -188,6 +186,6 @@ def set_option_name(script: Script) -> Iterator[Problem]:
 @rule("warning")
 def log_pattern_in_shell(script: Script) -> Iterator[Problem]:
     """`%j` and its kin mean something only in Slurm's own `--output` and `--error`."""
-    for line, found in _code(script, r">\s*[\w./-]*(%[jAax])"):
+    for line, found in script.code(r">\s*[\w./-]*(%[jAax])"):
         message = f"The shell does not fill in {found[1]}, so all jobs write to the same file."
         yield Problem(line, message, "Use $SLURM_JOB_ID or $SLURM_ARRAY_TASK_ID.")

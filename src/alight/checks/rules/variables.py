@@ -20,6 +20,11 @@ _SET_BY = {
     "SLURM_GPUS_PER_TASK": "gpus-per-task",
     "SLURM_NTASKS_PER_NODE": "ntasks-per-node",
 }
+_FOREIGN = {
+    **dict.fromkeys(("PBS_O_WORKDIR", "SGE_O_WORKDIR", "LS_SUBCWD"), "SLURM_SUBMIT_DIR"),
+    **dict.fromkeys(("PBS_JOBID", "LSB_JOBID"), "SLURM_JOB_ID"),
+    **dict.fromkeys(("PBS_ARRAYID", "PBS_ARRAY_INDEX", "SGE_TASK_ID"), "SLURM_ARRAY_TASK_ID"),
+}
 _ONLY_IN_STEPS = {"SLURM_LAUNCH_NODE_IPADDR", "SLURM_STEP_NODELIST", "SLURM_STEP_GPUS"}
 # These are nearly always exported already, and an assignment keeps that.
 _INHERITED = {"PATH", "HOME", "USER", "TMPDIR", "SCRATCH", "PYTHONPATH", "LD_LIBRARY_PATH"}
@@ -59,7 +64,8 @@ def misspelt_variable(script: Script) -> Iterator[Problem]:
 
 @rule("warning")
 def unset_slurm_variable(script: Script) -> Iterator[Problem]:
-    """Slurm sets this variable only with an option that the header lacks, or only inside a step."""
+    """Slurm sets this variable only with an option that the header lacks, only inside a step,
+    or never, as it is another scheduler's."""
     if not script.is_plain or "tres-per-task" in script.options:
         return
     assigned = first_of_each(script.trace.assignments)
@@ -69,6 +75,9 @@ def unset_slurm_variable(script: Script) -> Iterator[Problem]:
         if name in _ONLY_IN_STEPS:
             message = f"${name} is empty in the batch shell: Slurm sets it only in srun's tasks."
             yield Problem(script.locate(read, name), message, "Use a SLURM_JOB_ variable.")
+        elif name in _FOREIGN and name not in assigned and not script.mentions(_FOREIGN[name]):
+            message = f"${name} is another scheduler's, so it is empty here."
+            yield Problem(script.locate(read, name), message, f"Use ${_FOREIGN[name]}.")
         elif option and name not in assigned and not _may_be_given(script, option, name):
             message = f"${name} is empty unless the job is given --{option}."
             other = ", or use $SLURM_GPUS_ON_NODE" if "GPUS" in name else ""
