@@ -8,10 +8,11 @@ from msgspec.structs import replace
 
 from alight.errors import AlightError
 from alight.runs.usage import advice
+from alight.runs.usage.figures import Cost, Fitted
 from alight.runs.usage.page import page
 from alight.runs.usage.stints import read_stints
 from alight.runs.usage.summary import summarise
-from alight.runs.usage.wording import node_table
+from alight.runs.usage.wording import headlines, node_table
 from alight.slurm import accounting
 from alight.slurm.accounting import Holding, Spell
 from alight.units import GIB, HOUR
@@ -66,6 +67,12 @@ def test_advice(usage):
     assert "n1:1, n2:1, n3:1" in idle and "nodes: n3," in straggling
     options = advice.options(HELD, advice.enough(usage, 2, HOUR), 2)
     assert options == ("--gpus-per-node 1", "--cpus-per-task 2", "--mem 10G", "--time 1h15m")
+
+
+@pytest.mark.parametrize(("amount", "said"), [(0.004, ""), (1.5, ", which would save 1.5 SU")])
+def test_saving_is_named_unless_it_rounds_to_nothing(usage, amount, said):
+    usage = replace(usage, fitted=Fitted(("--mem 1G",), Cost(amount, "SU")))
+    assert dict(headlines(usage))["Would fit"] == f"--mem 1G{said}"
 
 
 def test_no_vendor_tool_means_not_measured(tmp_path):

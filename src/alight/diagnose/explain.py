@@ -54,9 +54,8 @@ def explain_text(text: str, facts: JobFacts) -> Diagnosis:
         outlived = [_clean(event.line.text) for event in events if event.weight >= Weight.ERROR]
         return _uneventful(facts, bool(lines), tuple(outlived[:1]))
     diagnosis = _diagnose(event, lines, events, facts)
-    where = " on ".join(
-        filter(None, [diagnosis.rank is not None and f"rank {diagnosis.rank}", diagnosis.node])
-    )
+    rank = None if diagnosis.rank is None else f"rank {diagnosis.rank}"
+    where = " on ".join(filter(None, [rank, diagnosis.node]))
     summary = diagnosis.summary[0].upper() + diagnosis.summary[1:]
     return replace(
         diagnosis,

@@ -49,7 +49,7 @@ FAULTS = (
             out of device memory | not enough memory*gpu | cudamalloc | hipmalloc
             stored in kv cache | cuda oom | gpu oom | device_allocation_failed
             device memory*alloc | alloc*device memory | alloc*gpu memory | gpu memory*exhausted
-            out of vram | enough vram""",
+            out of vram | enough vram | miopen*memory not available""",
     ),
     Fault(
         "driver-mismatch",
@@ -64,7 +64,8 @@ FAULTS = (
             unsupported .version | does not match dso version | unsatisfied condition: cuda>=
             compat_not_supported_on_device | api call is not supported in the installed cuda driver
             requires a newer*driver | no compatible gpu driver | ze_result_error_unsupported_version
-            driver*not compatible with*rocm | driver*is older than the ptxas""",
+            driver*not compatible with*rocm | driver*is older than the ptxas
+            error: this container was built for nvidia driver""",
         warnings="was built for nvidia driver release",
         survivable=True,
         explains="no-gpu | unknown | time-limit | not implemented for 'half'",
@@ -133,7 +134,7 @@ FAULTS = (
             torch not compiled with | pytorch is not linked with support for
             doesn't have nccl built in | a cuda-enabled jaxlib is not installed""",
         survivable=True,
-        explains="no-gpu | time-limit",
+        explains="no-gpu | time-limit | number of devices",
         lasting=True,
     ),
     Fault(

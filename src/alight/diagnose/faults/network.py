@@ -78,7 +78,7 @@ FAULTS = (
         symptoms="""
             got completion*error | got completion*status= | ibv_wc_retry_exc_err
             transport retry count exceeded | socketstartconnect*failed | socketpollconnect*returned
-            connect to *<#> failed | net/ib*async*event""",
+            connect to *<#> failed | net/ib*async*event | socketfinalizeaccept: wrong type""",
         survivable=True,
         explains="nccl | mpi | oneccl | unknown | collective-timeout | rendezvous | time-limit",
         hints="""
@@ -105,7 +105,8 @@ FAULTS = (
             keyerror: 'world_size' | keyerror: 'master_addr' | keyerror: 'master_port'
             port number missing | rendezvous endpoint*must be | no rendezvous handler for
             coordinator_address should be defined
-            default process group has not been initialized""",
+            default process group has not been initialized
+            could not find any running ray instance""",
     ),
     Fault(
         "collective-timeout",
@@ -121,7 +122,8 @@ FAULTS = (
             heartbeat monitor timed | ranks have submitted*waiting for remainder | stalled ranks:
             this thread has been waiting | termination timeout for*exceeded | collective*timed out
             retrieving nccluniqueid*timeout | dump signal*collective timeout
-            nccl*timeout*aborting | waiting for remainder of ranks | ^missing ranks:""",
+            nccl*timeout*aborting | waiting for remainder of ranks | ^missing ranks:
+            work ran time out""",
         explains="time-limit",
         hints="""
             nccl*timed out | nccl*timeout | barrier*timed out | allreduce*timed out
@@ -181,7 +183,7 @@ FAULTS = (
             httpsconnection*establish | httpconnection*network is unreachable
             failed: network is unreachable | error sending request for url
             there is no internet connection | cannot find the requested files in the*cache
-            urlopen error [errno -""",
+            urlopen error [errno - | error: *check your internet connection""",
         symptoms="""
             [errno 101] network is unreachable | temporary failure in name resolution
             gaierror*name or service not known""",
@@ -189,7 +191,7 @@ FAULTS = (
         explains="""
             time-limit | cancelled | stalled | unknown | no-network | no matching distribution
             could not find a version | modulenotfounderror | can't load | lookuperror | not found
-            no such file | rendezvous | collective-timeout""",
+            no such file | rendezvous | collective-timeout | 'nonetype' object""",
         hints="""
             internet | new connection: *timed out | network is unreachable
             no route to host | name resolution | name or service not known

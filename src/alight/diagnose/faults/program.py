@@ -44,7 +44,8 @@ SECONDARY = replace(
         error: cusolver error | error: cufft error | errors_impl.internalerror
         errors_impl.unknownerror | failed_precondition | failedjoberror: job | hyd*error
         hyd*unable to | step * cancelled at | error: *cusolver internal error
-        error: *cusparse_status_""",
+        error: *cusparse_status_ | slurm_script: line #: | did not launch the job
+        ^mpirun was unable""",
 )
 
 FAULTS = (

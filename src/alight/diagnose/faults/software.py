@@ -56,7 +56,8 @@ FAULTS = (
             env: *python*: no such file | /bin/python*: permission denied
             import: command not found | import: unable to open x server | import-im#*unable to
             execve(): */slurm_script: | ^alight: cannot run * permission denied
-            ^alight: *python* does not exist on""",
+            ^alight: *python* does not exist on
+            /bin/python*: too many levels of symbolic links""",
     ),
     Fault(
         "bad-interpreter",
@@ -167,7 +168,8 @@ FAULTS = (
             ninja is required to load | cuda_home does not exist | python.h: no such file
             cuda_home environment variable is not set | failed to find c compiler
             ^resource * not found. | ^  resource * not found | can't find model '*python package
-            error locating target | failed to launch ptxas | couldn't invoke ptxas""",
+            error locating target | failed to launch ptxas | couldn't invoke ptxas
+            unable to find the specified executable""",
         tracebacks="subprocess.py*filenotfounderror",
         hints="""
             is not installed | pip install | conda install | please install

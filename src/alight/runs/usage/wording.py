@@ -27,7 +27,7 @@ def headlines(usage: Usage) -> list[tuple[str, str]]:
     if usage.before_gpu_work is not None:
         startup = f"{startup}, then {format_time(usage.before_gpu_work)} until a GPU worked"
     fitted = usage.fitted and " ".join(usage.fitted.options)
-    if usage.fitted and usage.fitted.saving:
+    if usage.fitted and usage.fitted.saving and round(usage.fitted.saving.amount, 2):
         fitted = f"{fitted}, which would save {usage.fitted.saving}"
     gpu_hours = usage.gpu_hours and f"{usage.gpu_hours:,.2f} GPU-hours"
     lines = {
