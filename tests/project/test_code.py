@@ -161,3 +161,17 @@ def test_only_edited_files_are_parsed_again(read, monkeypatch):
     monkeypatch.setattr(outliner, "make_outline", lambda text: parsed.append(text) or make(text))
     assert read({"a.py": "import jax"}).imports == {"jax"}
     assert parsed == ["import jax"]
+
+
+def test_installed_packages_on_the_python_path_are_not_the_projects(read, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", f"{tmp_path}/installed:{tmp_path}/mine")
+    files = {"installed/big.py": "", "installed/big-1.dist-info/METADATA": "", "mine/own.py": ""}
+    code = read({"train.py": "import big, own", **files})
+    assert (names(code), code.imports) == (["train.py", "mine/own.py"], frozenset())
+
+
+def test_a_package_counts_once_however_often_it_is_imported_relatively(read):
+    files = {f"lib/m{n}.py": f"from . import m{n + 1}" for n in range(20)}
+    big = "#" * 2**20
+    code = read({"train.py": "import lib.m0", "lib/__init__.py": big, **files})
+    assert sorted(names(code)) == sorted(["train.py", "lib/__init__.py", *files])

@@ -80,22 +80,33 @@ class Search:
 
     def __init__(self, first: list[str], also: list[str]) -> None:
         self.first, self.also = first, also
+        self._libraries = dict.fromkeys((first[0], *also), False)
         self._found: dict[tuple[str, str], list[str] | None] = {}
 
     def locate(self, name: str) -> list[str] | None:
-        """The files that importing `name` runs, or None if it is not the project's."""
+        """The files that importing `name` runs, none for a library's, or None if not found."""
         is_standard = name.partition(".")[0] in STANDARD
         folders = self.first if is_standard else self.first + self.also
-        found = [files for folder in folders if (files := self.under(folder, name)) is not None]
+        found = [
+            [] if self._is_library(folder) else files
+            for folder in folders
+            if (files := self.under(folder, name)) is not None
+        ]
         return next(filter(None, found), [] if found else None)
+
+    def _is_library(self, folder: str) -> bool:
+        """Sites' modules and `pip install --target` put installed packages on PYTHONPATH."""
+        if folder not in self._libraries:
+            self._libraries[folder] = any(Path(folder).glob("*.dist-info"))
+        return self._libraries[folder]
 
     def under(self, folder: str, name: str) -> list[str] | None:
         if (folder, name) not in self._found:
             top, _, rest = name.partition(".")
-            base, files = os.path.join(folder, top), None
+            base, files = os.path.join(folder, top) if top else folder, None  # `from . import`
             is_folder = os.path.isdir(base)
             is_package = is_folder and os.path.isfile(f"{base}/__init__.py")
-            if not is_package and os.path.isfile(f"{base}.py"):
+            if top and not is_package and os.path.isfile(f"{base}.py"):
                 files = [f"{base}.py"]
             elif is_folder:
                 files = [f"{base}/__init__.py"] * is_package
