@@ -313,3 +313,26 @@ def test_single_files_are_fetched_together(find):
     source = "from huggingface_hub import hf_hub_download as get\n"
     source += 'for name in ("a.json", "b.bin"):\n  get("org/a", name, subfolder="sub")'
     assert [asset.files for asset in find(source).items] == [("sub/a.json", "sub/b.bin")]
+
+
+def test_a_name_is_not_fetched_from_a_branch_that_its_prefix_rules_out(find):
+    source = AUTO + 'n = "%s"\nif n.startswith("gpt2"): AutoModel.from_pretrained(n)'
+    assert [labels(find(source % name)) for name in ("scratch", "gpt2-xl")] == [[], ["gpt2-xl"]]
+
+
+def test_the_trainers_upload_is_a_warning_only_if_it_is_asked_for(find):
+    source = AUTO + "if training_args.push_to_hub: trainer.push_to_hub()"
+    assert (len(find(source).unresolved), len(find(source, "--push_to_hub").unresolved)) == (0, 1)
+
+
+@pytest.mark.parametrize("override", ["experiment=big", "+extra=big"])
+def test_hydra_experiments_pick_other_groups(find, override):
+    source = AUTO + (
+        'import hydra\n@hydra.main("conf", "top")\n'
+        "def main(cfg): AutoModel.from_pretrained(cfg.model.name)\nmain()"
+    )
+    picks = "defaults: [{override /model: large}]"
+    files = {"conf/top.yaml": "defaults: [{model: small}, {experiment: null}]"}
+    files |= {"conf/extra/big.yaml": picks, "conf/model/small.yaml": "name: org/small"}
+    files |= {"conf/experiment/big.yaml": picks, "conf/model/large.yaml": "name: org/large"}
+    assert labels(find(source, override, files=files)) == ["org/large"]

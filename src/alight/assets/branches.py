@@ -71,6 +71,11 @@ def truth_of(test: Code, values: Evaluate) -> bool | None:
                 case [int(one)], [int(other)]:
                     return {ast.Gt: one > other, ast.GtE: one >= other}.get(type(sign), one < other)
             return None
+        case ast.Call(ast.Attribute(owner, "startswith" | "endswith" as method), [argument]):
+            match _only(test.at(owner), values), _only(test.at(argument), values):
+                case str(text), str(part):
+                    return bool(getattr(text, method)(part))
+            return None
     value = _only(test, values)
     return None if value is UNKNOWN else bool(value)
 

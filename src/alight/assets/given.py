@@ -18,7 +18,7 @@ _WORDS = {"true": True, "false": False, "null": None, "none": None, "~": None, "
 
 
 def key_of(text: str) -> Key:
-    return tuple(text.lstrip("-+").replace("-", "_").lower().split("."))
+    return tuple(text.lstrip("-+").replace("-", "_").replace("/", ".").lower().split("."))
 
 
 class Given:
@@ -28,12 +28,15 @@ class Given:
         """For each option, the words up to the next one. The last use of an option wins."""
         self.operands: list[str] = []
         self.config: list[tuple[Key, Any]] = []
+        self.lists: set[Key] = set()
+        """The keys in `config` whose values are the entries of a list."""
         self.assigned: dict[str, str] = {}
         """Variables that COMMAND or the settings give the job."""
+        self._overrides: dict[Key, Any] = {}
         current: list[str] | None = None
         for word in words:
             name, equals, value = word.partition("=")
-            if equals and re.fullmatch(r"[-+]*[\w.-]+", name):
+            if equals and re.fullmatch(r"[-+]*[\w./-]+", name):
                 # lm-eval and others pack several: --model_args pretrained=NAME,dtype=auto
                 for pair in re.split(r",(?=\w+=)", word):
                     self.options[key_of(pair.partition("=")[0])] = [pair.partition("=")[2]]
@@ -66,22 +69,54 @@ class Given:
         for folder in self._folders:
             if (text := self.inputs.text(folder / os.path.expanduser(name))) is not None:
                 tree = _parse(text, name)
-                self.config += islice(_flatten(tree, under), _MOST_ENTRIES)
+                self.config += islice(self._flatten(tree, under), _MOST_ENTRIES)
                 return tree
         return None
 
-    def read_hydra(self, folder: Path, name: str, under: Key = (), depth: int = 0) -> None:
+    def read_hydra_main(self, script: Path, folder: Any, name: Any) -> None:
+        """The configs of a script's `@hydra.main(folder, name)`, unless COMMAND names others."""
+        folder, name = (
+            (self.options.get((key,)) or self.options.get((short,)) or [default])[0]
+            for key, short, default in (("config_path", "cp", folder), ("config_name", "cn", name))
+        )
+        top = script.parent / (folder if isinstance(folder, str) else "")
+        for word in self.words:  # `+experiment=big` adds a group that no list names
+            if added := re.fullmatch(r"\+([\w/]+)=([\w./-]+)", word):
+                self._read_hydra(top, tuple(added[1].split("/")), added[2])
+        self._read_hydra(top, (), str(name))
+
+    def _read_hydra(self, top: Path, group: Key, name: str, depth: int = 0) -> None:
         """A Hydra config and the ones that its `defaults` list, or COMMAND, picks."""
-        tree = self.read_config(f"{folder / name.removesuffix('.yaml')}.yaml", under)
+        file = f"{top.joinpath(*group, name.removesuffix('.yaml'))}.yaml"
+        tree = self.read_config(file, key_of(".".join(group)) if group else ())
         defaults = tree.get("defaults") if isinstance(tree, dict) and depth < 4 else None
-        for entry in defaults if isinstance(defaults, list) else ():
+        # Backwards, since an `override` comes after the entry that it replaces.
+        for entry in defaults[::-1] if isinstance(defaults, list) else ():
             pairs = entry.items() if isinstance(entry, dict) else [("", entry)]
             for spelt, choice in pairs:
-                group = spelt.rpartition(" ")[2].partition("@")[0].strip("/")
-                key = key_of(group.replace("/", ".")) if group else ()
-                picked = self.options.pop(key, [str(choice)])
+                path = spelt.rpartition(" ")[2].partition("@")[0]
+                inner = (*(() if path.startswith("/") else group), *filter(None, path.split("/")))
+                key = key_of(".".join(inner)) if path else ()
+                if spelt.startswith("override "):
+                    self._overrides.setdefault(key, choice)
+                    continue
+                picked = self.options.pop(key, [str(self._overrides.get(key, choice))])
                 for each in "".join(picked).split(","):
-                    self.read_hydra(folder / group, each, (*under, *key), depth + 1)
+                    self._read_hydra(top, inner, each, depth + 1)
+
+    def _flatten(self, tree: Any, key: Key, depth: int = 0) -> Iterator[tuple[Key, Any]]:
+        """A list's entries share its key. Every node yields, so that a limit bounds the work."""
+        if not isinstance(tree, dict | list) or depth > 12:
+            yield key or ("",), tree if depth <= 12 else None
+            return
+        yield ("",), None
+        if isinstance(tree, list):
+            self.lists.add(key)
+        pairs = tree.items() if isinstance(tree, dict) else (("<<", value) for value in tree)
+        for name, value in pairs:
+            yield from self._flatten(
+                value, key if name == "<<" else (*key, *key_of(name)), depth + 1
+            )
 
     def _expand(self, value: Any) -> Any:
         """Follow a `${other.key}`, once."""
@@ -109,14 +144,3 @@ def _parse(text: str, name: str) -> Any:
         with suppress(yaml.YAMLError):
             return yaml.load(text, yaml.BaseLoader)  # all text, and any tag is let pass
     return None
-
-
-def _flatten(tree: Any, key: Key, depth: int = 0) -> Iterator[tuple[Key, Any]]:
-    """A list's entries share its key. Every node yields, so a caller's limit bounds the work."""
-    if not isinstance(tree, dict | list) or depth > 12:
-        yield key or ("",), tree if depth <= 12 else None
-        return
-    yield ("",), None
-    pairs = tree.items() if isinstance(tree, dict) else (("<<", value) for value in tree)
-    for name, value in pairs:
-        yield from _flatten(value, key if name == "<<" else (*key, *key_of(name)), depth + 1)

@@ -3,7 +3,6 @@
 import ast
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
@@ -127,17 +126,10 @@ def _given(
     for call in index.calls.get("main", ()):
         if call.dotted == "hydra.main":
             folder, name = (
-                (
-                    given.options.get((key,))
-                    or given.options.get((short,))
-                    or evaluator.values(call.argument(i, key))
-                    or [None]
-                )[0]
-                for i, key, short in ((0, "config_path", "cp"), (1, "config_name", "cn"))
+                next(iter(evaluator.values(call.argument(place, keyword))), None)
+                for place, keyword in enumerate(("config_path", "config_name"))
             )
-            given.read_hydra(
-                Path(call.scope.path.parent, folder if isinstance(folder, str) else ""), str(name)
-            )
+            given.read_hydra_main(call.scope.path, folder, name)
     return given
 
 

@@ -16,6 +16,8 @@ Values = list[Any]
 MOST_VALUES = 64
 _DEEPEST = 40
 _LONGEST = 4096
+# Options that Transformers' TrainingArguments defines, out of the reader's sight.
+_LIBRARY_DEFAULTS = {"push_to_hub": False}
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("str", "os.fspath", "os.path.abspath", "os.path.realpath"), str),
@@ -229,7 +231,7 @@ class Evaluator:
             found += self._all(filter(None, passed))
             if not given and not (passed and all(passed)):
                 found += self._all(holder.names.get(name, ()))
-        return given + found or [UNKNOWN]
+        return given + found or [_LIBRARY_DEFAULTS.get(name, UNKNOWN)]
 
     def _item(self, code: Code, owner: Code, keys: Values) -> Values:
         if owner.dotted == "os.environ":

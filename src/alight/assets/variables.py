@@ -77,7 +77,7 @@ def cache_variables(assets: Assets, site: Site, environ: Mapping[str, str]) -> l
             wanted.append(("HF_DATASETS_CACHE", "datasets"))
     if "nltk" in kinds or (folder / "nltk").exists():
         wanted.append(("NLTK_DATA", "nltk"))
-    reason = "downloads made on the login node"
+    reason = "The job reads the models and data that were downloaded on the login node."
     return [
         Variable(name, str(folder / sub), reason) for name, sub in wanted if name not in environ
     ]
@@ -88,10 +88,11 @@ def offline_variables(
 ) -> list[Variable]:
     if online:
         return []
-    variables = [Variable(SWITCH, "1", "a call to a host out of reach fails within seconds")]
+    reason = "A download from a host that is out of reach fails within seconds instead of hanging."
+    variables = [Variable(SWITCH, "1", reason)]
     if online is False:
         variables += [
-            Variable(name, value, "the nodes have no internet access")
+            Variable(name, value, "The nodes have no internet access, so libraries work offline.")
             for name, value, own_server, library in _OFFLINE_MODES
             if not environ.get(own_server) and (library is None or library in assets.imports)
         ]
