@@ -74,6 +74,10 @@ def on_second_node(planned):
         ("from os import getenv\ngetenv('SLURM_PROCID')", "ranks"),
         ("from mpi4py import MPI", "mpi"),
         (f"{DDP}from mpi4py import MPI\nMPI.COMM_WORLD", "ranks"),
+        ("import horovod.torch as hvd\nhvd.init()", "mpi"),
+        (f"{DDP}import horovod.torch as hvd\nif asked: hvd.init()", "ranks"),
+        ("import hydra, lightning as L\nL.seed_everything()\nhydra.utils.instantiate(t)", "ranks"),
+        ("import lightning as L\nL.seed_everything()", "single"),
         (f"{DDP}import torch.multiprocessing as mp\nmp.spawn(f)", "per-node"),
         (f"{DDP}from multiprocessing import Process\nProcess()", "ranks"),
         (
@@ -167,6 +171,11 @@ def test_shell_scripts(plan, text, expected):
         (DDP, {"line": "mpirun -np 3 python train.py"}, "4 tasks"),
         (DDP, {"line": "accelerate launch --config_file no.yaml train.py"}, "cannot be read"),
         (DDP, {"line": "bash -c 'torchrun --standalone train.py'", "nodes": 2}, "--standalone"),
+        (
+            DDP,
+            {"line": "bash -c 'torchrun --rdzv_endpoint=\"localhost:0\" train.py'", "nodes": 2},
+            "Remove --rdzv_endpoint",
+        ),
         (DDP, {"line": "bash -c 'accelerate launch train.py'", "nodes": 2}, "separately"),
     ],
 )

@@ -21,7 +21,8 @@ class Use(Struct, frozen=True, array_like=True):
     """A mention of something imported, under its full name: `torch.distributed.barrier`.
 
     Reading the environment variable RANK is `$RANK`, picking work by its value is `$RANK[]`,
-    and setting it is `$RANK=`, with the keyword `value`.
+    joining a group only if it is set is `$RANK?`, and setting it is `$RANK=`, with the keyword
+    `value`.
     """
 
     name: str

@@ -49,6 +49,20 @@ def _is_registered(definition: ast.FunctionDef | ast.AsyncFunctionDef | ast.Clas
     return any(not name.endswith(_PLAIN_DECORATORS) for name in names)
 
 
+def _joins(block: list[ast.stmt]) -> bool:
+    """Whether one of these statements is itself a call of init_process_group."""
+    calls = (each.value for each in block if isinstance(each, ast.Expr))
+    functions = (vars(call.func) for call in calls if isinstance(call, ast.Call))
+    return any(each.get("attr", each.get("id")) == "init_process_group" for each in functions)
+
+
+def _may_be_unset(read: ast.AST) -> bool:
+    """Whether this read of a variable tells "unset" from "0"."""
+    if isinstance(read, ast.Call):
+        return len(read.args) == 1 or _literal(read.args[1]) in (-1, "-1")
+    return isinstance(read, ast.Compare)
+
+
 class _Reader:
     def __init__(self, tree: ast.Module) -> None:
         self.imports: list[Import] = []
@@ -57,6 +71,7 @@ class _Reader:
         self.mentions: dict[str, set[str]] = defaultdict(set)
         self.chains: list[tuple[ast.expr, ast.AST, str, bool]] = []
         self.picking: list[ast.expr] = []
+        self.guards: list[ast.expr] = []
         self.parents: dict[ast.AST, ast.AST] = {}
         self.hints: list[str] = []
         for statement in tree.body:
@@ -88,6 +103,8 @@ class _Reader:
             self.picking.append(node.slice)
         elif isinstance(node, ast.Compare) and isinstance(node.left, ast.BinOp):
             self.picking += node.comparators  # i % size == rank
+        elif isinstance(node, ast.If) and _joins(node.body) and not _joins(node.orelse):
+            self.guards.append(node.test)
         is_conditional = is_conditional or isinstance(node, _BRANCHES)
         for child in ast.iter_child_nodes(node):
             self._visit(child, node, owner, is_conditional)
@@ -163,11 +180,15 @@ class _Reader:
 
     def _variable(self, key: ast.expr, read: ast.AST) -> list[tuple[str, dict[str, Constant]]]:
         name = f"${_literal(key)}"
-        picks = name in ("$RANK", "$SLURM_PROCID", "$LOCAL_RANK") and self._picks_work(read)
-        return [(name, {}), (f"{name}[]", {})] if picks else [(name, {})]
+        names = [name]
+        if name in ("$RANK", "$SLURM_PROCID", "$LOCAL_RANK") and self._feeds(read, self.picking):
+            names.append(f"{name}[]")
+        if name == "$RANK" and _may_be_unset(read) and self._feeds(read, self.guards):
+            names.append("$RANK?")
+        return [(each, {}) for each in names]
 
-    def _picks_work(self, read: ast.AST) -> bool:
-        """Whether the value read, or a name it is assigned to, is used as an index or remainder."""
+    def _feeds(self, read: ast.AST, expressions: list[ast.expr]) -> bool:
+        """Whether the value read, or a name it is assigned to, is part of one of `expressions`."""
         statement = read
         while not isinstance(statement, ast.stmt):
             statement = self.parents[statement]
@@ -178,6 +199,6 @@ class _Reader:
         }
         return any(
             node is read or (isinstance(node, ast.Name) and node.id in stored)
-            for index in self.picking
-            for node in ast.walk(index)
+            for expression in expressions
+            for node in ast.walk(expression)
         )

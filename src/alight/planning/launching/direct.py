@@ -10,6 +10,10 @@ from alight.project.command import runnable
 from alight.shell import Variable
 
 _WRAPPERS = ("env", "uv", "poetry", "pixi", "conda")
+_ONE_NODE = (
+    r"(?m)^[^#\n]*(--standalone|--nnodes(?=[= ]1\b)"
+    r"|--(?:rdzv[-_]endpoint|master[-_]addr)(?=[= ]\W?(?:localhost|127\.0\.0\.1)))"
+)
 _NODE_RANK = r"(machine|node)[-_]rank"
 
 
@@ -67,10 +71,10 @@ def per_node(request: Request) -> Launch:
     variables += frameworks.watch_variables(request, workers)
     launcher = launcher_in_shell(shell)
     if launcher in ("torchrun", "torch.distributed"):
-        if request.nodes > 1 and re.search(r"(?m)^[^#]*--(standalone|nnodes[= ]1\b)", shell):
+        if request.nodes > 1 and (option := re.search(_ONE_NODE, shell)):
             message = f"The script starts torchrun for one node, on each of {request.nodes}."
-            raise refuse("ranks-apart", message, "Remove --standalone and --nnodes from it.")
-        reason = "torchrun's defaults, where the script gives none"
+            raise refuse("ranks-apart", message, f"Remove {option[1]} from it.")
+        reason = "Where the script gives torchrun no counts, it uses the job's."
         variables += [
             Variable("PET_NNODES", str(request.nodes), reason, force=True),
             Variable("PET_NPROC_PER_NODE", str(workers), force=True),

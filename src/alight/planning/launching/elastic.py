@@ -77,7 +77,7 @@ def accelerate(request: Request) -> Launch:
     if processes == 1:  # accelerate refuses that mode for one
         options = tuple(word for word in options if word.replace("_", "-") != "--multi-gpu")
     if "--cpu" in flags or config.get("use_cpu") or not request.allocation.gpus_per_node:
-        variables = (Variable("ACCELERATE_USE_CPU", "true", "the ranks form a group on CPUs"),)
+        variables = (frameworks.ON_CPUS,)
     line = (
         'exec python -m accelerate.commands.launch --machine_rank "$NODE_RANK"'
         ' --main_process_ip "$MASTER_ADDR" --main_process_port "$MASTER_PORT" "$@"'

@@ -12,24 +12,38 @@ _ALLOW = "To run independent copies on purpose, pass --launcher ranks."
 _TRAINERS: tuple[Kind, ...] = ("lightning", "fabric", "accelerate")
 _LIGHTNING_PREFIXES = {"lightning": "PL_TRAINER_", "fabric": "LT_"}
 
+ON_CPUS = Variable(
+    "ACCELERATE_USE_CPU",
+    "true",
+    "Without this, Accelerate and the Trainer ignore the other ranks on CPUs.",
+)
+
 
 def runs_as_plain_script(request: Request) -> bool:
-    """These frameworks would wrap the model of a lone rank, which plain Python does not do."""
+    """Such code would wrap the model of a lone rank, which it does not do under plain Python."""
+    if any(sign.use.name == "$RANK?" for sign in request.signs.variables):
+        return all(sign.use.is_conditional for sign in request.signs.of("torch") if _joins(sign))
     if not request.signs.of(*_TRAINERS) or request.signs.of("torch", "rank", "mpi"):
         return False
     text = " ".join((*request.command.words, request.code.modules[0].source)).lower()
     return "deepspeed" not in text and "fsdp" not in text  # which need a group even of one
 
 
+def _joins(sign: Sign) -> bool:
+    return ".init_" in sign.use.name and sign.use.is_call
+
+
 def group_variables(request: Request, workers: int) -> Iterator[Variable]:
     """For `workers` ranks on each node, started by us or by a launcher like torchrun."""
     signs, is_group = request.signs, request.nodes * workers > 1
     if is_group and not request.allocation.gpus_per_node and _may_use_accelerate(request):
-        reason = "without it, Accelerate and the Trainer ignore the other ranks on CPUs"
-        yield Variable("ACCELERATE_USE_CPU", "true", reason)
+        yield ON_CPUS
     if signs.of("lightning", "fabric"):
-        reason = "Lightning takes its ranks from these variables, and does not requeue the job"
+        reason = "With this, Lightning takes its rank from RANK and does not requeue the job."
         yield Variable("TORCHELASTIC_RUN_ID", "$ALIGHT_JOB", reason, expand=True, force=True)
+    if _expects_fabric_run(request):
+        reason = "The script never calls Fabric's launch(), so Fabric joins as under `fabric run`."
+        yield Variable("LT_CLI_USED", "1", reason)
     for kind in dict.fromkeys(sign.kind for sign in signs.of("lightning", "fabric")):
         given = {word for each in signs.of(kind) for word in each.use.keywords}
         # The Trainer lets an argument win over its variable; Fabric raises if the two differ.
@@ -38,13 +52,20 @@ def group_variables(request: Request, workers: int) -> Iterator[Variable]:
         for keyword, value in (("num_nodes", request.nodes), ("devices", workers)):
             if keyword not in given or (kind, keyword) == ("lightning", "devices"):
                 name = _LIGHTNING_PREFIXES[kind] + keyword.upper()
-                yield Variable(name, str(value), f"Lightning's default for {keyword}", force=True)
+                reason = "Lightning uses the job's shape, unless the script gives another."
+                yield Variable(name, str(value), reason, force=True)
+
+
+def _expects_fabric_run(request: Request) -> bool:
+    """A subclass of Fabric launches itself, when its `run` is called."""
+    is_made = any(sign.use.is_call for sign in request.signs.of("fabric"))
+    return is_made and not any(".launch" in module.source for module in request.code.modules)
 
 
 def own_process_variables(request: Request) -> Iterator[Variable]:
     """For a task that is no rank."""
     if request.signs.of("lightning", "fabric"):
-        reason = "under this name Lightning starts its own workers, and does not requeue the job"
+        reason = "Under this name, Lightning starts its own workers and does not requeue the job."
         yield Variable("SLURM_JOB_NAME", "interactive", reason, force=True)
 
 
@@ -55,11 +76,26 @@ def watch_variables(request: Request, workers: int) -> Iterator[Variable]:
     if request.settings.launcher not in ("ranks", "per-node") and not signs.picks_work:
         if signs.of(*_TRAINERS):
             kinds.append("trainer")
-        elif signs.of("torch") and not signs.of("rank", "mpi"):
+        elif signs.of("torch") and not _knows_its_rank(request):
             kinds.append("optimizer")
     if kinds and (request.nodes * workers > 1 or signs.of("jax")):
-        reason = "what must form one group"
-        yield Variable("ALIGHT_GROUP", ",".join(dict.fromkeys(kinds)), reason, force=True)
+        yield watch(*kinds)
+
+
+def watch(*kinds: str) -> Variable:
+    reason = "Inside Python, alight sees to it that the ranks work as one group."
+    return Variable("ALIGHT_GROUP", ",".join(dict.fromkeys(kinds)), reason, force=True)
+
+
+def _knows_its_rank(request: Request) -> bool:
+    """A script that starts its own workers is given no RANK, so reading that tells it nothing."""
+    reads = request.signs.of("rank", "mpi")
+    is_started_once = not (
+        request.settings.ranks_per_node or request.command.launcher or request.code.shell
+    )
+    if request.signs.of("spawn") and request.is_inferred and is_started_once:
+        return any(sign.use.name not in ("$RANK", "$LOCAL_RANK") for sign in reads)
+    return bool(reads)
 
 
 def _may_use_accelerate(request: Request) -> bool:
@@ -75,6 +111,8 @@ def group_findings(request: Request, workers: int) -> Iterator[Finding]:
         calls = [sign for sign in signs.of("lightning", "fabric") if sign.use.is_call]
         if all(conflicts := [_lightning_conflict(sign, nodes, workers) for sign in calls]):
             yield from filter(None, conflicts[:1])
+        if signs.of("lightning") and not calls:
+            yield from _hydra_conflicts(request, workers)
     for sign in signs.of("torch"):
         size = sign.use.keywords.get("world_size")
         if isinstance(size, int) and 0 < size != nodes * workers and not sign.use.is_conditional:
@@ -93,11 +131,33 @@ def address_findings(request: Request) -> Iterator[Finding]:
             yield _error(sign, message, fix)
 
 
+def _shape(nodes: int, workers: int) -> dict[str, tuple[int, str]]:
+    """The right value of each of Lightning's counts, and the same in words."""
+    return {
+        "devices": (workers, f"{count(workers, 'rank')} on each node"),
+        "num_nodes": (nodes, count(nodes, "node")),
+    }
+
+
+def _hydra_conflicts(request: Request, workers: int) -> Iterator[Finding]:
+    uses = request.code.modules[0].outline.uses
+    if not (main := next((use for use in uses if use.name == "hydra.main"), None)):
+        return
+    from alight.planning.launching.hydra import trainer_counts
+
+    shape = _shape(request.nodes, workers)
+    found = [(*each, *shape[each[0]]) for each in trainer_counts(request.code, main)]
+    overrides = (f"{key}={wanted}" for _, key, counts, wanted, _ in found if counts != [wanted])
+    for keyword, _, counts, wanted, what in found:
+        if wanted not in counts:
+            message = f"Hydra gives Lightning {keyword}={counts[0]}, but the job has {what}."
+            fix = f"End the command with {' '.join(overrides)}. {_ALLOW}"
+            yield Finding("ranks-apart", "error", message, fix)
+            return
+
+
 def _lightning_conflict(sign: Sign, nodes: int, workers: int) -> Finding | None:
-    for keyword, wanted, what in (
-        ("devices", workers, f"{count(workers, 'rank')} on each node"),
-        ("num_nodes", nodes, count(nodes, "node")),
-    ):
+    for keyword, (wanted, what) in _shape(nodes, workers).items():
         value = sign.use.keywords.get(keyword)
         given = len(value) if isinstance(value, list) else value
         if isinstance(given, int) and 0 < given != wanted:

@@ -6,12 +6,13 @@ import shutil
 from msgspec.structs import replace
 
 from alight.planning.launching import frameworks
+from alight.planning.launching.frameworks import watch
 from alight.planning.launching.request import Launch, Request, count, refuse
 from alight.project.command import runnable, take_option
 from alight.shell import Variable, quote
 
-_WATCH = Variable("ALIGHT_GROUP", "mpi", "what must form one group", force=True)
-_UNBOUND = "Slurm has already given the job its CPUs"
+_WATCH = watch("mpi")
+_UNBOUND = "Open MPI must not pin the ranks, as Slurm has already given the job its CPUs."
 
 
 def mpi(request: Request) -> Launch:

@@ -60,7 +60,7 @@ class Request(Struct, frozen=True):
     def threads(self, workers: int) -> tuple[Variable, ...]:
         """For a task that holds the CPUs of several workers."""
         share = str(max(1, self.allocation.cpus_per_task // workers))
-        reason = "each worker's share of the task's CPUs"
+        reason = "Each worker uses only its share of the node's CPUs."
         return (Variable("OMP_NUM_THREADS", share, reason),) if workers > 1 else ()
 
 

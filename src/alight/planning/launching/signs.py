@@ -28,7 +28,6 @@ _SIGNS: tuple[tuple[Kind, str, str], ...] = (
     ("accelerate", "transformers*", "Trainer Seq2SeqTrainer"),
     ("accelerate", "sentence_transformers*", "*Trainer"),
     ("accelerate", "trl*", "*Trainer"),
-    ("mpi", "horovod*", "init"),
     ("jax", "jax.distributed", "initialize"),
     ("torch", "*", "init_process_group init_device_mesh"),
     ("torch", "torch*", "DistributedDataParallel FullyShardedDataParallel fully_shard"),
@@ -38,6 +37,7 @@ _SIGNS: tuple[tuple[Kind, str, str], ...] = (
     ("torch", "megatron*", "pretrain initialize_megatron"),
     ("torch", "colossalai", "launch_from_torch launch_from_slurm"),
     ("torch", "mmengine*", "init_dist"),
+    ("mpi", "horovod*", "init"),  # code that offers both takes Horovod only when told to
     ("mpi", "mpi4py*", "*"),
     ("rank", "", "$RANK $SLURM_PROCID $LOCAL_RANK"),
     ("rank", "alight.node", "rank local_rank"),
@@ -71,7 +71,7 @@ class Signs(Struct, frozen=True):
     unreached: Sign | None = None
     """A sign in a function that the entry script does not seem to call."""
     variables: tuple[Sign, ...] = ()
-    """Where the code sets an environment variable, or picks its work by one."""
+    """Where the code sets an environment variable, or picks its work or its group by one."""
     picks_work: bool = False
     """It chooses its share of the work by its rank, so it may need no group."""
 
@@ -93,7 +93,7 @@ def read_signs(code: Code) -> Signs:
                 rows.append((row, sign)) if is_reached else unreached.append(sign)
             elif not is_reached:
                 continue
-            elif name.startswith("$") and name.endswith(("=", "[]")):
+            elif name.startswith("$") and name.endswith(("=", "[]", "?")):
                 variables.append(Sign("rank", use, code.name(module.path)))
             elif name in ("$WORLD_SIZE", "$SLURM_NTASKS"):
                 knows_size = True
@@ -109,7 +109,7 @@ def read_signs(code: Code) -> Signs:
         # Shared helpers read the rank only to keep quiet, in scripts that know nothing of ranks.
         unreached += found
         found = [sign for sign in found if _is_for_entry(sign, code)]
-    found = found or _unused_imports(code)
+    found = found or _unused_imports(code) or _trainer_from_config(code)
     return Signs(tuple(found), next(iter(unreached), None), tuple(variables), picks_work)
 
 
@@ -131,6 +131,15 @@ def _unused_imports(code: Code) -> list[Sign]:
         if kind := _IMPORTS.get(use.name) if row is None else _SIGNS[row][0]:
             signs.append(Sign(kind, use, code.name(code.modules[0].path)))
     return signs
+
+
+def _trainer_from_config(code: Code) -> list[Sign]:
+    """Under Hydra, only a config may name the Trainer of a script that uses Lightning."""
+    uses = code.modules[0].outline.uses if code.modules else ()
+    if not any(use.name == "hydra.utils.instantiate" for use in uses):
+        return []
+    lightning = (use for use in uses if use.name.startswith(("lightning.", "pytorch_lightning.")))
+    return [Sign("lightning", use, code.name(code.modules[0].path)) for use in lightning][:1]
 
 
 def _row(name: str) -> int | None:
