@@ -53,6 +53,17 @@ def test_ways_to_stay_here_despite_a_default_host(typed, tmp_path, monkeypatch):
     assert "--host" not in sys.argv
 
 
+def test_a_default_host_gets_no_stray_folder_for_a_check(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["alight"])
+    monkeypatch.setenv("ALIGHT_HOST", "lab")
+    monkeypatch.setattr("alight.cli.on_host.run_on_host", lambda *_: 0)
+    (tmp_path / "job.sh").touch()
+    assert forward(["check", "job.sh"]) is None
+    (tmp_path / "train.py").touch()
+    assert forward(["check", "job.sh"]) == 0
+
+
 def test_follow_ups_go_where_the_run_is(tmp_path):
     ours, other = (Project(tmp_path / name, tmp_path / name) for name in ("a/x", "b/x"))
     for project, host, run in [

@@ -127,6 +127,33 @@ def test_files_for_alight_itself_are_sent_even_if_ignored(laptop):
     assert laptop.json("why", "--host", "lab", "--log", log, status=1)["cause"] == "gpu-oom"
 
 
+def test_with_a_default_host_files_are_still_the_laptops(laptop, login):
+    laptop.write("../.config/alight/config.toml", 'host = "lab"')
+    laptop.write("alight.toml", "")
+    clean = b"#!/bin/bash\n#SBATCH --time=10\necho hi\n"
+    inside = laptop.write("sub/job", clean.replace(b"\n", b"\r\n"))
+    laptop.alight("check", "--fix", "job", cwd=inside.parent)
+    assert inside.read_bytes() == clean
+    laptop.write("sub/job", clean + b"echo more\n")
+    laptop.write("../outside.sh", clean)
+    laptop.alight("check", "../outside.sh")
+
+    script = laptop.write("sub/x.py", "print('ran')")
+    assert "ran" in laptop.finish("-c1", "--time", "2m", script, cwd=script.parent)["log"]
+    assert (login.copy / "sub/job").read_bytes() == inside.read_bytes()
+    usage = laptop.json("usage", "--html", "use.html")
+    assert usage["id"] in (laptop.folder / "use.html").read_text()
+    assert not (login.copy / "use.html").exists()
+
+    from_home = laptop.run("sh", "-c", "cd && echo hostname | alight shell -c1 --time 2m")
+    assert from_home.stdout.startswith("node")
+    letter = laptop.write("../Documents/letter.txt", "private")
+    assert laptop.json("doctor", cwd=letter.parent, status=None)["checks"]
+    laptop.write("added.py", "")
+    laptop.alight("doctor", status=None)
+    assert (login.copy / "added.py").exists()  # and there is still only that copy
+
+
 def test_an_unknown_host_key_is_not_accepted(laptop, login):
     laptop.write("../.ssh/known_hosts", "")
     done = laptop.alight("status", "--host", "lab", status=1, start_new_session=True)
@@ -221,6 +248,7 @@ def test_repeating_a_command_that_died_while_submitting_finds_its_job(laptop, lo
 def test_following_carries_on_after_an_outage(laptop, login, cluster, follower):
     laptop.write("count.py", COUNT)
     if follower == "logs":
+        laptop.configure_ssh("LogLevel QUIET")
         laptop.alight("run", *SMALL, "count.py")
     words = ("logs", "-f") if follower == "logs" else ("run", *SMALL, "--follow", "count.py")
     with laptop.start("alight", *words) as command:

@@ -121,6 +121,68 @@ def test_links(ends, tmp_path):
     assert (ends.there / "far").read_text() == "out"
 
 
+def test_a_folder_may_become_a_link_or_a_file(ends):
+    write(ends.here, {"data/x": "1", "tool/a.py": "2", "used/a": "3"})
+    (ends.here / "bare/inner").mkdir(parents=True)
+    ends.sync()
+    write(ends.there, {"tool/__pycache__/a.pyc": "", "used/result": "job"})
+    (ends.here / "data").rename(ends.here / "data2")
+    (ends.here / "data").symlink_to("data2")
+    for name in ("tool", "bare", "used"):
+        shutil.rmtree(ends.here / name)
+        write(ends.here, {name: "file"})
+    assert ends.sync() == ["bare", "data", "data2/x", "tool"]
+    assert os.readlink(ends.there / "data") == "data2"
+    assert read(ends.there / "used") == {"result": "job"}
+
+
+def test_naming_a_folder_sends_no_secret_from_below_it(ends, tmp_path):
+    write(tmp_path, {"hf_token.txt": "s"})
+    write(ends.here, {".gitignore": "d", "d/x": "1", "d/.aws/sso/cache/a.json": "s"})
+    (ends.here / "d/plain").symlink_to(tmp_path / "hf_token.txt")
+    assert ends.sync(send=["d"]) == [".gitignore", "d/x"]
+
+
+def test_commands_that_overlap_keep_each_others_records(ends, monkeypatch):
+    write(ends.here, {"x.py": "1"})
+    ends.sync()
+    write(ends.there, {"out": "job"})
+    place = download._Download._place
+
+    def sync_meanwhile(*arguments):
+        write(ends.here, {"x.py": "22", "brief": ""})
+        ends.sync()
+        place(*arguments)
+
+    monkeypatch.setattr(download._Download, "_place", sync_meanwhile)
+    ends.pull("out", "x.py")
+    write(ends.here, {"x.py": "333"})
+    (ends.here / "brief").unlink()
+    assert ends.sync() == ["x.py"]
+    assert read(ends.there) == {"x.py": "333", "out": "job"}
+
+
+def test_an_edit_on_the_host_is_safe_until_the_laptop_has_it(ends, monkeypatch):
+    write(ends.here, {"x.py": "1"})
+    os.utime(ends.here / "x.py", (1, 1))
+    ends.sync()
+    write(ends.there, {"x.py": "host"})
+    monkeypatch.setattr(download._Download, "_place", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        ends.pull("x.py")
+    assert ends.sync() == []
+    assert read(ends.there) == {"x.py": "host"}
+
+
+def test_paths_that_the_host_will_not_find_are_pointed_out(ends, capsys):
+    write(ends.here, {"in.txt": "", "../beside.txt": ""})
+    sending = upload.Upload(Project(ends.here, ends.here), ends.place, named=set(), replace=set())
+    sending.scan(yes=False)
+    lost = ["../beside.txt", f"{ends.here}/in.txt"]
+    sending.note_omissions(["in.txt", "/dev/null", "/scratch/none", "", lost[0], f"--a={lost[1]}"])
+    assert [line.split()[1] for line in capsys.readouterr().err.splitlines()] == lost
+
+
 def test_what_a_job_wrote_is_never_overwritten_or_deleted(ends, capsys):
     write(ends.here, {"out/a.csv": "old", "out/b.csv": "old", "out/c.csv": "old"})
     ends.sync()

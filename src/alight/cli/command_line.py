@@ -45,6 +45,21 @@ class CommandLine:
     def has(self, *options: str) -> bool:
         return any(option in self.options for option in options)
 
+    @property
+    def files(self) -> list[str]:
+        """The words that may name files for alight itself to read."""
+        named = [self.options.get(option, "") for option in ("--log", "--sweep")]
+        return [word for word in (self.arguments if self.name == "check" else named) if word]
+
+    def rename(self, old: str, new: str) -> None:
+        """Change the first mention of a file, as an argument or as an option's value."""
+        for words in (self.rest, self.arguments):
+            for at, word in enumerate(words):
+                if word == old or (word.startswith("--") and word.partition("=")[2] == old):
+                    words[at] = word.removesuffix(old) + new
+                    break
+        self.options = {key: new if value == old else value for key, value in self.options.items()}
+
     def drop_unless_known(self, *options: str) -> None:
         """For an option that means something to the laptop, whatever the command."""
         for option in self.options.keys() & options & set(self.rest):

@@ -1,5 +1,6 @@
 """Decide whether a command line belongs on another machine, and send it there."""
 
+import os
 import sys
 
 from alight.cli.command_line import CommandLine
@@ -32,7 +33,7 @@ def forward(argv: list[str]) -> int | None:
     if not line.name or line.has("--help", "-h", "--version") or host == HERE:
         return None
     if line.name == "pull":  # it works on both machines at once, and is led from this one
-        sys.argv[2:2] = [] if host is None else ["--host", host]
+        sys.argv[2:2] = [f"{option}={value}" for option in line.own for value in line.own[option]]
         return None
     if host is None and (line.name in _AT_HOME or line.has("--log")):
         return None
@@ -55,6 +56,13 @@ def _route(line: CommandLine, host: str | None) -> int | None:
             return None  # a command that needs the settings will say what is wrong with them
         raise
     default = None if HERE in (settings.host, site) else settings.host
+    if default and line.name == "check":
+        from alight.remote.selection import looks_like_project, within
+
+        # Files that would not be in the host's copy are checked where they are.
+        outside = (w for w in line.files if w != "-" and not within(project, w, project.cwd))
+        if not looks_like_project(project) or any(map(os.path.exists, outside)):
+            default = None
     about_run = line.name in _ABOUT_RUNS or (
         line.name == "shell" and bool(line.arguments or line.has("--ssh-config"))
     )

@@ -4,19 +4,22 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from alight.cli.command_line import CommandLine
 from alight.errors import UsageError
 from alight.project.layers import Project
 from alight.project.settings import Settings
-from alight.remote.dispatch import Errand, dispatch
+from alight.remote.dispatch import Errand, ask, dispatch
 from alight.remote.memory import Place
+from alight.terminal import one_line, say
 
 if TYPE_CHECKING:
     from alight.remote.upload import Upload
 
 _ONLY_LOOKING = ("status", "logs", "wait", "why", "usage", "cancel")
 _SUBMITTING = ("run", "retry", "shell", "jupyter", "doctor")
-_NEEDING_PROJECT = ("run", "retry", "shell", "jupyter", "env", "fetch", "check")
+_NEEDING_PROJECT = ("run", "retry", "shell", "jupyter", "env", "fetch", "check", "doctor")
 # Settings that describe the laptop. Any other ALIGHT_ setting is as good as a flag.
 _LAPTOP_SETTINGS = ("site", "host", "host_folder", "send", "send_env", "env", "image")
 
@@ -26,10 +29,11 @@ def run_on_host(line: CommandLine, project: Project, settings: Settings, place: 
         root = Path(os.fsdecode(place.root))
         project = Project(root, root)
     line.drop_unless_known("--yes", "-y")
+    _make_portable(line, project)
     entering = line.name == "shell" and not line.has("--ssh-config")
     errand = Errand(
         place=place,
-        arguments=_portable(line, project),
+        arguments=line.rest,
         cwd=os.fsencode(project.cwd.relative_to(project.root)),
         variables=_variables([*settings.send_env, *line.own["--send-env"]]),
         only_looks=line.name in _ONLY_LOOKING,
@@ -45,17 +49,50 @@ def run_on_host(line: CommandLine, project: Project, settings: Settings, place: 
         from alight.cli.shell import ssh_config_from_laptop
 
         return ssh_config_from_laptop(errand, upload)
-    return dispatch(errand, upload)
+    if line.name == "usage" and line.options.get("--html"):
+        return _usage_with_page(errand, Path(line.options["--html"]))
+    status = dispatch(errand, upload)
+    if line.name == "check" and line.has("--fix"):
+        _fetch_repairs(errand, project, line.files)
+    return status
 
 
-def _portable(line: CommandLine, project: Project) -> list[str]:
-    """Files that alight itself reads are named as the host will find them."""
-    inside = [word for word in _subjects(line) if word.startswith(f"{project.root}/")]
-    return [os.path.relpath(word, project.cwd) if word in inside else word for word in line.rest]
+def _make_portable(line: CommandLine, project: Project) -> None:
+    """Name the script, and the files that alight itself reads, as the host will find them."""
+    first = line.arguments[:2] if line.name in ("run", "env exec", "fetch") else []
+    scripts = [word for word in first if word.endswith((".py", ".sh"))][:1]
+    for word in filter(os.path.isabs, [*scripts, *line.files]):
+        from alight.remote.selection import portable
+
+        line.rename(word, portable(project, word))
 
 
-def _subjects(line: CommandLine) -> list[str]:
-    return line.arguments if line.name == "check" else [line.options.get("--log", "")]
+def _usage_with_page(errand: Errand, file: Path) -> int:
+    """The page is for the browser on this machine."""
+    import msgspec
+
+    from alight.runs.usage.figures import Usage
+    from alight.runs.usage.page import page
+
+    words = errand.arguments
+    at = next(i for i, word in enumerate(words) if word.partition("=")[0] == "--html")
+    after = at + (2 if words[at] == "--html" else 1)
+    errand = replace(errand, arguments=[*words[:at], "--no-plots", *words[after:]])
+    status, answer = ask(errand, None)
+    if status:
+        return status
+    file.write_text(page(msgspec.json.decode(answer, type=Usage)), encoding="utf-8")
+    say(f"Wrote {file}.")
+    return dispatch(errand, None)
+
+
+def _fetch_repairs(errand: Errand, project: Project, words: list[str]) -> None:
+    from alight.remote.download import pull
+    from alight.remote.selection import within
+
+    if files := [w for w in words if within(project, w, project.cwd) and os.path.isfile(w)]:
+        for path in pull(errand.place, files, errand.cwd, yes=True, edits=True).kept:
+            say(f"warning: {one_line(path)} is newer here, so any repair is only on the host.")
 
 
 def _reads_input(line: CommandLine) -> bool:
@@ -71,6 +108,18 @@ def _variables(named: list[str]) -> dict[str, str]:
     return {name: os.environ[name] for name in names if name in os.environ}
 
 
+def _does_without(line: CommandLine, project: Project) -> bool:
+    """Whether the working folder is no project, and the command has no need of it."""
+    from alight.remote.selection import is_sendable, looks_like_project
+
+    if line.name in ("shell", "jupyter"):
+        return not is_sendable(project)
+    if line.name in ("doctor", "fetch", "check", "why"):
+        named = [*line.arguments, *line.files]
+        return not looks_like_project(project) and not any(map(os.path.exists, named))
+    return False
+
+
 def _upload(
     line: CommandLine, project: Project, settings: Settings, place: Place
 ) -> "Upload | None":
@@ -80,13 +129,15 @@ def _upload(
     from alight.remote.selection import named_paths, within
     from alight.remote.upload import Upload
 
+    if not (line.own["--send"] or line.own["--replace"]) and _does_without(line, project):
+        return None
     named = named_paths(project, line.own["--send"], project.cwd)
-    replace = named_paths(project, line.own["--replace"], project.cwd)
+    replaced = named_paths(project, line.own["--replace"], project.cwd)
     # A setting is shared, and not everybody has every file.
     implied = [within(project, word, project.root) for word in settings.send]
-    implied += [within(project, word, project.cwd) for word in _subjects(line)]
-    upload = Upload(project, place, named={*named, *filter(None, implied)}, replace=replace)
+    implied += [within(project, word, project.cwd) for word in line.files]
+    upload = Upload(project, place, named={*named, *filter(None, implied)}, replace=replaced)
     upload.traffic.named |= named
     upload.scan(yes=settings.yes or line.has("--yes", "-y"))
-    upload.note_omissions(line.arguments)
+    upload.note_omissions(dict.fromkeys([*line.arguments, *line.files]))
     return upload

@@ -24,6 +24,7 @@ def command(words: tuple[str, ...], host: str | None, as_json: bool, yes: bool |
     """
     from alight.remote.download import pull
     from alight.remote.route import choose_place
+    from alight.remote.selection import portable
 
     project = find_project(Path.cwd())
     settings = load_settings(project, None, {"yes": yes})
@@ -43,7 +44,7 @@ def command(words: tuple[str, ...], host: str | None, as_json: bool, yes: bool |
         )
     own = place.root == os.fsencode(project.root)
     cwd = os.fsencode(project.cwd.relative_to(project.root)) if own else b"."
-    pulled = pull(place, list(words), cwd, yes=settings.yes)
+    pulled = pull(place, [portable(project, word) for word in words], cwd, yes=settings.yes)
     for path in pulled.kept:
         say(f"warning: {one_line(path)} is newer here, so it was left alone.")
     for path in pulled.set_aside:

@@ -41,6 +41,8 @@ def _log_in(connection: Connection) -> tuple[int, str]:
     options = ["ControlMaster=auto", f"ControlPersist={KEEP_OPEN}", "RemoteCommand=none"]
     if connection.config.get("serveraliveinterval") == "0":
         options.append("ServerAliveInterval=15")  # or a dead link is never noticed
+    if connection.config.get("loglevel") in ("SILENT", "QUIET", "FATAL"):
+        options.append("LogLevel=ERROR")  # or an outage cannot be told from a rejection
     ssh = subprocess.Popen(
         [
             "ssh",

@@ -18,7 +18,7 @@ from alight.remote.transfer import (
     set_aside,
     stamp,
 )
-from alight.remote.wire import Channel, File, Hello, Pull, Results, Want
+from alight.remote.wire import Channel, Done, File, Hello, Pull, Results, Want
 from alight.terminal import confirm
 from alight.units import GIB, count, format_size
 
@@ -38,12 +38,14 @@ class Pulled(Struct):
     """The new names of older files that held something which the host does not have."""
 
 
-def pull(place: Place, words: list[str], cwd: bytes, *, yes: bool) -> Pulled:
-    download = _Download(place, yes)
+def pull(place: Place, words: list[str], cwd: bytes, *, yes: bool, edits: bool = False) -> Pulled:
+    download, request = _Download(place, yes), Pull([*map(os.fsencode, words)], cwd, edits)
     try:
-        converse(place.host, lambda channel: download.talk(channel, words, cwd))
+        converse(place.host, lambda channel: download.talk(channel, request))
     finally:
-        records.save(place.record, download.traffic)
+        traffic = records.load(place.record, Traffic)  # other commands may have sent files since
+        traffic.pulled |= download.traffic.pulled
+        records.save(place.record, traffic)
     return download.pulled
 
 
@@ -53,9 +55,9 @@ class _Download:
         self.traffic = records.load(place.record, Traffic)
         self.pulled = Pulled()
 
-    def talk(self, channel: Channel, words: list[str], cwd: bytes) -> None:
+    def talk(self, channel: Channel, request: Pull) -> None:
         channel.send(Hello(self.place.folder, fresh_login=False))
-        channel.send(Pull([*map(os.fsencode, words)], cwd))
+        channel.send(request)
         results = channel.expect(Results)
         self.pulled.run, self.pulled.kept = results.run, []
         skew = results.now - time.time_ns()
@@ -72,6 +74,8 @@ class _Download:
                 pieces = (advance(len(piece)) or piece for piece in channel.content())
                 with drafted(header, pieces, self._target(header.path)) as (draft, content):
                     self._place(header, draft, content)
+        channel.send(Done())
+        channel.expect(Done)
 
     def _target(self, path: bytes) -> bytes:
         """Other accounts may be able to write on the host, so its paths are not taken on trust."""

@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import shutil
+import stat
 from pathlib import Path
 
 from msgspec import Struct
@@ -94,11 +96,22 @@ class Mirror:
                     os.makedirs(self.at(path), exist_ok=True)
             elif (here := self.digest(path)) == offered:
                 continue
-            elif here is None or self.is_ours(path) or path in replace:
+            elif here is None or self.is_ours(path) or path in replace or self._vacate(path):
                 wanted.append(path)
             else:
                 kept[path] = offered != self.copy.placed.get(path)
         return Want(wanted, kept)
+
+    def _vacate(self, path: bytes) -> bool:
+        """Remove a folder that holds nothing but empty folders and bytecode."""
+        if not stat.S_ISDIR(os.lstat(self.at(path)).st_mode):
+            return False
+        for folder, subfolders, names in os.walk(self.at(path)):
+            links = any(os.path.islink(folder + b"/" + name) for name in subfolders)
+            if links or not all(name.endswith(b".pyc") for name in names):
+                return False
+        shutil.rmtree(self.at(path))
+        return True
 
     def _place(self, channel: Channel, header: File, replace: list[bytes]) -> None:
         path, target = header.path, self.at(header.path)

@@ -44,13 +44,21 @@ def send_results(channel: Channel, root: Path, pull: Pull) -> None:
         with contextlib.suppress(FileNotFoundError):  # a running job rotates its checkpoints
             files.append(describe(source, path))
     channel.send(Results(run.id if run else None, files, time.time_ns()))
+    edits = {}
     for path in channel.expect(Want).paths or ():
+        is_edit = pull.edits or is_source(path)
+        if is_edit and path in mirror.copy.placed and sources[path] == mirror.at(path):
+            edits[path] = mirror.digest(path) or ""
         with contextlib.suppress(FileNotFoundError):
             for _ in send_file(channel, sources[path], path):
                 pass
-        if path in mirror.copy.placed and is_source(path):  # an edit made here has now gone home
-            mirror.copy.placed[path] = mirror.digest(path) or ""
-            mirror.save()
+    channel.send(Done())
+    # Once the laptop has an edit that was made here, its later versions may replace it.
+    channel.expect(Done)
+    if edits:
+        mirror = Mirror(root)  # afresh, since a pull can take hours
+        mirror.copy.placed |= edits
+        mirror.save()
     channel.send(Done())
 
 

@@ -10,12 +10,45 @@ from alight.project.layers import Project
 from alight.remote.transfer import DRAFT_PREFIX, is_portable_link
 from alight.terminal import say
 
+_PROJECT_SIGNS = (".git", ".toml", ".py", "requirements.txt", "environment.yml")
+
+
+def is_sendable(project: Project) -> bool:
+    """A home folder, or one above it, is no project."""
+    return project.root.is_dir() and not Path.home().resolve().is_relative_to(project.root)
+
+
+def looks_like_project(project: Project) -> bool:
+    """As opposed to a folder such as Downloads, which a passing command should not send."""
+    return is_sendable(project) and any(
+        name.endswith(_PROJECT_SIGNS) for name in os.listdir(project.root)
+    )
+
+
+def is_local_only(project: Project, word: str) -> bool:
+    """Whether it names a file of the user's in a way that will not find it in the host's copy."""
+    if not word or not os.path.exists(path := os.path.join(project.cwd, word)):
+        return False
+    if os.path.isabs(word):
+        return any(map(Path(path).resolve().is_relative_to, (project.root, Path.home().resolve())))
+    return within(project, word, project.cwd) is None
+
+
+def portable(project: Project, word: str) -> str:
+    """An absolute path into the project, as one from the working folder. Anything else as it is."""
+    if os.path.isabs(word) and (path := within(project, word, project.cwd)):
+        return os.path.relpath(project.root / os.fsdecode(path), project.cwd)
+    return word
+
 
 def within(project: Project, word: str, start: Path) -> bytes | None:
     """The path from the project's top of a file that `word` names, if there is one."""
     path = Path(os.path.normpath(os.path.join(start, word)))
-    if word and path.is_relative_to(project.root) and os.path.lexists(path):
-        return os.fsencode(path.relative_to(project.root))
+    if word and os.path.lexists(path):
+        # $PWD may lead to the project through a link, as /tmp does on macOS.
+        for top in reversed((path, *path.parents)):
+            if os.path.realpath(top) == str(project.root):
+                return os.fsencode(path.relative_to(top))
     return None
 
 
@@ -92,10 +125,14 @@ def _everything_at(source: bytes, path: bytes) -> Iterator[tuple[bytes, bytes]]:
     if os.path.isfile(source):
         yield path, source
     for folder, subfolders, names in os.walk(source):
-        subfolders[:] = [name for name in subfolders if name not in (b".git", b"__pycache__")]
+        subfolders[:] = [
+            name
+            for name in subfolders
+            if name not in (b".git", b"__pycache__") and not looks_secret(os.fsdecode(name))
+        ]
         for name in names:
             real = os.path.realpath(file := os.path.join(folder, name))
-            if os.path.isfile(real) and not _is_secret(file):
+            if os.path.isfile(real) and not _is_secret(file) and not _is_secret(real):
                 yield os.path.normpath(path + file[len(source) :]), real
 
 

@@ -16,7 +16,9 @@ Stamp = tuple[int, int, int]
 
 def is_source(path: bytes) -> bool:
     """Whether it is a file that people write, and jobs do not."""
-    return path.endswith((b".py", b".sh", b".ipynb", b".toml", b"requirements.txt"))
+    return path.endswith(
+        (b".py", b".sh", b".sbatch", b".slurm", b".ipynb", b".toml", b"requirements.txt")
+    )
 
 
 def is_portable_link(link: bytes, top: bytes) -> bool:

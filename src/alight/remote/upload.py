@@ -1,11 +1,11 @@
 """The laptop's side of sending a project: offer what changed, and send what the host wants."""
 
+import fcntl
 import os
 import stat
 import time
 from collections import Counter
 from collections.abc import Iterable
-from pathlib import Path
 
 from alight.errors import AlightError, UsageError
 from alight.project.layers import Project
@@ -13,9 +13,10 @@ from alight.remote import records
 from alight.remote.memory import Place, Traffic
 from alight.remote.mirror import FOLDER, listing_digest
 from alight.remote.progress import progress
-from alight.remote.selection import is_private_key, select, within
+from alight.remote.selection import is_local_only, is_private_key, is_sendable, select, within
 from alight.remote.transfer import Stamp, content_digest, is_source, send_file, stamp
 from alight.remote.wire import Channel, Done, Offer, Want
+from alight.store import make_private
 from alight.terminal import confirm, one_line, say
 from alight.units import MIB, count, format_size
 
@@ -31,7 +32,7 @@ class Upload:
     def __init__(
         self, project: Project, place: Place, *, named: set[bytes], replace: set[bytes]
     ) -> None:
-        if Path.home().resolve().is_relative_to(project.root):
+        if not is_sendable(project):
             raise UsageError(
                 f"{project.root} is not a project, and all of it would go to {place.host}.",
                 "Put the project in a folder of its own, and run the command there.",
@@ -71,8 +72,13 @@ class Upload:
         """Name the secrets that stay behind, once, and any file in `words` that does."""
         omitted = set(map(os.fsencode, self.secrets)) - self.traffic.withheld
         self.traffic.withheld |= omitted
-        for word in words:
-            path = within(self.project, word.rpartition("=")[2], self.project.cwd)
+        for word in (word.rpartition("=")[2] for word in words):
+            if is_local_only(self.project, word):
+                say(
+                    f"warning: {one_line(word)} is a path on this machine, and {self.place.host}"
+                    " will look among its own files. Give a relative path within the project."
+                )
+            path = within(self.project, word, self.project.cwd)
             if path and path != b"." and path not in self.files and path not in self.traffic.pulled:
                 omitted |= set() if any(p.startswith(path + b"/") for p in self.files) else {path}
         if omitted:
@@ -86,7 +92,14 @@ class Upload:
         return listing_digest(_listing(self.files))
 
     def send(self, channel: Channel) -> None:
-        old, new = _listing(self.traffic.sent), _listing(self.files)
+        """Commands take turns, or the host would take one's files for a job's, and keep them."""
+        make_private(self.place.record.parent)
+        with open(f"{self.place.record}.lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            self._send(channel)
+
+    def _send(self, channel: Channel) -> None:
+        old, new = _listing(records.load(self.place.record, Traffic).sent), _listing(self.files)
         changed: dict[bytes, str | None] = {p: new[p] for p in new if old.get(p) != new[p]}
         changed |= dict.fromkeys(gone := old.keys() - new.keys())
         # A file that is merely ignored from now on stays where a job may need it.
@@ -97,13 +110,19 @@ class Upload:
             want = channel.expect(Want)
         if want.paths:
             self._send_files(channel, want.paths)
-        self.traffic.sent = self.files
-        records.save(self.place.record, self.traffic)
+        traffic = records.load(self.place.record, Traffic)  # a pull may have added to it
+        traffic.sent = self.files
+        traffic.named |= self.traffic.named
+        traffic.withheld |= self.traffic.withheld
+        records.save(self.place.record, traffic)
         self._report(want.kept)
         self.is_done = True
 
     def _is_deleted(self, path: bytes) -> bool:
-        here = self.place.root + b"/" + path
+        here, parent = self.place.root + b"/" + path, path
+        while parent := os.path.dirname(parent):
+            if parent in self.files and self.files[parent][1] != FOLDER:  # its folder is now a link
+                return True
         return not os.path.lexists(here) or (os.path.isdir(here) and not os.path.islink(here))
 
     def _send_files(self, channel: Channel, paths: list[bytes]) -> None:

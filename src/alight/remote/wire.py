@@ -93,8 +93,11 @@ class Submitted(Message, frozen=True):
 
 
 class Pull(Message, frozen=True):
+    """With `edits`, the files are the user's own, whatever their names, and no job's results."""
+
     words: list[bytes]
     cwd: bytes
+    edits: bool
 
 
 class Results(Message, frozen=True):
