@@ -72,6 +72,9 @@ def test_vector(query):
     [
         ("out nearest qeuen", 1, "Did you mean queen?"),
         ("out nearest the", 1, "--keep-stop-words"),
+        ("out nearest man-king", 1, "divide words. Did you mean man, king?"),
+        ("out nearest queen’s", 1, "divide words. Did you mean queen?"),
+        ("nearest man", 2, "folder of results first"),
         ("out search a royal woman", 1, "--passages"),
         ("missing nearest man", 1, "alight wait"),
         ("out between man", 2, "between A B"),

@@ -1,5 +1,6 @@
 """Questions to ask of the results. In a notebook: `Embeddings("vectors").nearest("nature")`."""
 
+import re
 import shlex
 from functools import cached_property
 from pathlib import Path
@@ -62,10 +63,14 @@ class Embeddings:
 
         if word in self.manifest["stop_words"]:
             return f"{word!r} is a stop word. To include it, run embed.py with --keep-stop-words."
+        parts = re.split(r"[-‐'’\s]+", word)
+        if known := [part for part in parts if part in self.words]:
+            offer = f"Did you mean {', '.join(known)}?"
+            return f"{word!r} is not one word: hyphens and apostrophes divide words. {offer}"
         least = self.manifest["min_count"]
         absent = f"occurs under {least} times" if least > 1 else "is not"
         # Of equally close spellings, the commoner word comes first.
-        edits = max(2, len(word) // 3)
+        edits = max(2, len(word) // 3) if len(word) > 2 else 1
         close = process.extract(word, self.words, scorer=OSA.distance, score_cutoff=edits, limit=5)
         offer = f" Did you mean {', '.join(match[0] for match in close)}?" if close else ""
         return f"{word!r} {absent} in these texts.{offer}"

@@ -166,6 +166,8 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     parser = make_parser()
     options = parser.parse_intermixed_args()
+    if str(options.folder) in QUESTIONS and not options.folder.exists():
+        parser.error("Name the folder of results first, and then the question.")
     try:
         if options.question:
             check(options.question[0].lower(), options.question[1:], options)
@@ -179,8 +181,10 @@ def main() -> None:
             converse(embeddings, options)
     except BrokenPipeError:  # as after `| head`; Python would complain again on its way out
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except (Problem, OSError) as problem:
+    except Problem as problem:
         sys.exit(printable(str(problem)))
+    except OSError as error:
+        sys.exit(printable(f"{error.filename or 'query.py'}: {error.strerror or error}"))
     except KeyboardInterrupt:
         sys.exit(130)
 
