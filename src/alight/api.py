@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from alight.errors import UsageError
 from alight.project.layers import Project, find_project
 from alight.runs import listing
 from alight.runs.run import Run
@@ -40,7 +41,11 @@ def plan(
     from alight.runs.draft import draft
 
     if isinstance(command, str):
-        command = shlex.split(command)
+        try:
+            command = shlex.split(command)
+        except ValueError as error:
+            fix = "Give it as a list of words."
+            raise UsageError(f"The command cannot be split into words: {error}.", fix) from None
     words = [command] if isinstance(command, os.PathLike) else command
     return draft([str(word) for word in words], *context(cwd, **settings), interactive=interactive)
 
@@ -57,7 +62,7 @@ def submit(command: "Command | Plan", *, cwd: Folder = None, **settings: object)
     return submission.submit(command)
 
 
-def retry(run: Run | str | None = None, *, fresh: bool = False, **changes: object) -> Run:
+def retry(run: Run | str | int | None = None, *, fresh: bool = False, **changes: object) -> Run:
     """Submit a run again, or the unfinished points of a sweep, with any changed settings.
 
     It uses the code and packages of the first submission, or with `fresh` the current ones.
@@ -67,9 +72,9 @@ def retry(run: Run | str | None = None, *, fresh: bool = False, **changes: objec
     return retrying.retry(run if isinstance(run, Run) else find(run), changes, fresh=fresh)
 
 
-def find(run: str | None = None, *, cwd: Folder = None) -> Run:
+def find(run: str | int | None = None, *, cwd: Folder = None) -> Run:
     """The run with that id, Slurm job id or name; by default, the project's latest."""
-    return Run(listing.find(run, find_project(Path(cwd or ".")).root))
+    return Run(listing.find(None if run is None else str(run), find_project(Path(cwd or ".")).root))
 
 
 def list_runs(*, cwd: Folder = None, everywhere: bool = False) -> list[Run]:

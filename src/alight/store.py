@@ -4,20 +4,18 @@ import os
 from pathlib import Path
 
 
-def _folder(variable: str, default: Path) -> Path:
-    named = os.environ.get(variable)
-    return Path(os.path.abspath(os.path.expanduser(named))) if named else default
+def _folder(variable: str, default: str | Path) -> Path:
+    return Path(os.path.abspath(os.path.expanduser(os.environ.get(variable) or default)))
 
 
 def home() -> Path:
     """Run folders and small caches. Private to the user."""
-    state = _folder("XDG_STATE_HOME", Path.home() / ".local/state")
-    return _folder("ALIGHT_HOME", state / "alight")
+    return _folder("ALIGHT_HOME", f"{os.environ.get('XDG_STATE_HOME') or '~/.local/state'}/alight")
 
 
 def config_folder() -> Path:
     """The user's own settings and site profiles."""
-    return _folder("XDG_CONFIG_HOME", Path.home() / ".config") / "alight"
+    return _folder("XDG_CONFIG_HOME", "~/.config") / "alight"
 
 
 def store_root(work_area: str | None = None) -> Path:

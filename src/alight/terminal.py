@@ -8,16 +8,16 @@ from alight.errors import AlightError, Finding
 from alight.node.secrets import mask
 
 
-def printable(text: str) -> str:
+def printable(text: str, secrets: list[str] | None = None) -> str:
     """`text` without secrets, and with control characters shown instead of obeyed."""
     controls = r"[\x00-\x08\x0b-\x1f\x7f-\x9f]"
-    shown = re.sub(controls, lambda found: repr(found[0])[1:-1], mask(text))
+    shown = re.sub(controls, lambda found: repr(found[0])[1:-1], mask(text, secrets))
     return shown.encode(errors="backslashreplace").decode()
 
 
-def one_line(text: str) -> str:
+def one_line(text: str, secrets: list[str] | None = None) -> str:
     """Like `printable`, for a table cell or the middle of a sentence."""
-    return printable(text).replace("\n", "\\n").replace("\t", "\\t")
+    return printable(text, secrets).replace("\n", "\\n").replace("\t", "\\t")
 
 
 def say(message: str) -> None:

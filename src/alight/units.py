@@ -9,13 +9,13 @@ MINUTE, HOUR, DAY = 60, 3600, 86400
 MIB, GIB = 2**20, 2**30
 
 _SECONDS_IN = {"d": DAY, "h": HOUR, "m": MINUTE, "s": 1}
-_SPELT_TIME = r"(\d+(?:\.\d+)?) *(days?|d|hours?|hrs?|h|minutes?|mins?|m|seconds?|secs?|s) *"
+_SPELT_TIME = r"(\d{1,12}(?:\.\d+)?) *(days?|d|hours?|hrs?|h|minutes?|mins?|m|seconds?|secs?|s) *"
 
 
 def parse_time(text: str) -> int:
     """Read `90m`, `1h30m`, `2d`, or any of sbatch's forms, in which a bare number is minutes."""
     clean = text.strip().lower()
-    if clock := re.fullmatch(r"(?:(\d+)-)?(\d+(?::\d+){0,2})", clean):
+    if clock := re.fullmatch(r"(?:(\d{1,12})-)?(\d{1,12}(?::\d{1,12}){0,2})", clean):
         fields = [int(field) for field in clock[2].split(":")]
         scales = (HOUR, MINUTE, 1) if clock[1] or len(fields) == 3 else (MINUTE, 1)
         return int(clock[1] or 0) * DAY + sum(n * s for n, s in zip(fields, scales, strict=False))
@@ -43,7 +43,7 @@ def slurm_time(seconds: int) -> str:
 
 def parse_memory(text: str) -> int:
     """Read a size as sbatch does: binary units, and a bare number is megabytes."""
-    size = re.fullmatch(r"(\d+(?:\.\d+)?) *(?:([kmgt])(?:i?b)?)?", text.strip().lower())
+    size = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) *(?:([kmgt])(?:i?b)?)?", text.strip().lower())
     if not size:
         raise UsageError(f"{text!r} is not an amount of memory.", "Write it as 500M or 64G.")
     return math.ceil(float(size[1]) * (1 << 10 * " kmgt".index(size[2] or "m")))

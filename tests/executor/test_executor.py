@@ -96,3 +96,26 @@ def test_a_cancelled_future_leaves_the_queue(cluster, lab_tool):
     )
     job = cluster.run(lab_tool.parent / "bin/python", "main.py").stdout.strip()
     assert lab.admin("squeue", "-hr", "-j", job, "-o", "%i").split() == [f"{job}_1"]
+
+
+def test_a_cancelled_call_never_runs_and_is_done_for_wait(local):
+    local.write(
+        "main.py",
+        """
+        import concurrent.futures, os, time
+        import alight
+
+        def work(number):
+            while not os.path.exists("go"):
+                time.sleep(0.05)
+            open(f"ran{number}", "w").close()
+
+        futures = alight.Executor().submit_all(work, [0, 1])
+        assert futures[1].cancel()
+        assert concurrent.futures.wait(futures[1:], timeout=0).done
+        open("go", "w").close()
+        assert futures[0].run.wait() == "completed"
+        """,
+    )
+    local.run(sys.executable, "main.py")
+    assert [path.name for path in local.folder.glob("ran*")] == ["ran0"]

@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 
 from alight.cli.common import emit
+from alight.node.secrets import secret_values
 from alight.runs.record import Record
 from alight.runs.report import full
 from alight.runs.run import Run
@@ -16,7 +17,8 @@ _MOST_POINT_ROWS = 200
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
-    cells = [[one_line("" if c is None else str(c)) for c in row] for row in (header, *rows)]
+    secrets = secret_values()
+    cells = [[one_line("" if c is None else str(c), secrets) for c in r] for r in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
@@ -38,7 +40,8 @@ def headline(record: Record, status: Status) -> str:
     point, attempt = status.point, status.attempt
     text = f"Run {record.id}: {state_text(record, status)}"
     if record.points or attempt is None:
-        return f"{text}. {point.reason}" if attempt is None and point.reason else text
+        is_telling = point.reason and not (attempt and point.is_open)
+        return f"{text}. {point.reason}" if is_telling else text
     if len(point.attempts) > 1:
         text += f" in attempt {len(point.attempts)}"
     if status.state == "pending":

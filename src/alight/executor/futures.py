@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from typing import Any, TypeVar
 
 from alight.errors import AlightError, UsageError
-from alight.node.calls import ARCHIVE, outcomes_file, read_outcomes
+from alight.node.calls import ARCHIVE, cancel_file, outcomes_file, read_outcomes
 from alight.runs.request import read_request
 from alight.runs.run import Run
 from alight.runs.state import Point
@@ -31,10 +31,11 @@ class RemoteTraceback(Exception):
 class Future(concurrent.futures.Future[T]):
     """One call. `run` is the run that it belongs to, and `task` its job within that run."""
 
-    def __init__(self, batch: "Batch", task: int) -> None:
+    def __init__(self, batch: "Batch", task: int, number: int) -> None:
         super().__init__()
         self.run, self.task = batch.run, task
-        self._batch = batch
+        self._batch, self._number = batch, number
+        self._still_waiting = threading.Lock()
         self._by_rank: dict[int, T] = {}
 
     def results(self, timeout: float | None = None) -> list[T]:
@@ -46,6 +47,11 @@ class Future(concurrent.futures.Future[T]):
         """Take a call that has not started out of the queue. `run.cancel()` ends running ones."""
         self._batch.cancel([self])
         return self.cancelled()
+
+    def _stop_waiting(self) -> None:
+        """Become running, or if cancelled tell `concurrent.futures.wait`. Only once is allowed."""
+        if self._still_waiting.acquire(blocking=False):
+            self.set_running_or_notify_cancel()
 
 
 class Batch:
@@ -64,7 +70,7 @@ class Batch:
             for task in self._tasks
         }
         self._futures: dict[int, Future[Any]] = {
-            number: Future(self, task) for task in self._tasks for number in self._numbers[task]
+            n: Future(self, task, n) for task in self._tasks for n in self._numbers[task]
         }
         self._ranks = range(run.record.nodes * run.record.tasks_per_node)
         self._positions: dict[str, int] = {}
@@ -74,8 +80,12 @@ class Batch:
         self.thread.start()
 
     def cancel(self, futures: Iterable[Future[Any]]) -> None:
-        waiting = (future for future in futures if not future.done())
-        tasks = {future.task for future in waiting if concurrent.futures.Future.cancel(future)}
+        tasks = set()
+        for future in futures:
+            if not future.done() and concurrent.futures.Future.cancel(future):
+                future._stop_waiting()
+                (self.run.folder / cancel_file(future._number)).touch()  # its job may still run
+                tasks.add(future.task)
         unwanted = {t for t in tasks if all(self._futures[n].cancelled() for n in self._numbers[t])}
         if not unwanted:
             return
@@ -109,7 +119,7 @@ class Batch:
         if task not in self._started and (files or is_over or point.state == "running"):
             self._started.add(task)
             for future in futures:
-                future.set_running_or_notify_cancel()
+                future._stop_waiting()
         if all(future.done() for future in futures):
             return
         for rank, name in files.items():

@@ -24,6 +24,10 @@ def outcomes_file(chunk: int, rank: int) -> str:
     return f"outcomes-{chunk}-{rank}"
 
 
+def cancel_file(number: int) -> str:
+    return f"call-{number}.cancelled"
+
+
 def read_outcomes(path: str, position: int = 0) -> Iterator[tuple[int, bytes, int]]:
     """Each whole outcome after `position`: its call's number, its pickle, and where it ends."""
     with open(path, "rb") as file:
@@ -55,6 +59,7 @@ def main(args: list[str]) -> int:
         file.truncate(earlier[-1][2] if earlier else 0)
         size, done = manifest["chunk_size"], {number for number, _, _ in earlier}
         numbers = range(chunk * size, min((chunk + 1) * size, manifest["calls"]))
+        done |= {n for n in numbers if os.path.exists(os.path.join(folder, cancel_file(n)))}
         calls = [(n, archive.read(f"call-{n}")) for n in numbers if n not in done]
         shared = archive.read("function") if "function" in archive.namelist() else b""
         if size == 1:

@@ -5,6 +5,7 @@ Usage: local FOLDER POINTS AT_ONCE LIMIT TOTAL   (0 for no sweep, and for no lim
 
 from __future__ import annotations
 
+import contextlib
 import math
 import os
 import signal
@@ -55,12 +56,14 @@ def _run(folder: str, key: str, earlier: list[str], limit: float) -> int:
             is_cancelled = os.path.exists(os.path.join(folder, CANCELLED))
             if now - beaten > 2:
                 beaten = now
-                touch(os.path.join(folder, ALIVE))
+                with contextlib.suppress(OSError):  # on a full disk too, the job must be watched
+                    touch(os.path.join(folder, ALIVE))
             if now > stopped_at + 2 * KILL_WAIT:
                 signal_group(script.pid, signal.SIGKILL)
             elif stopped_at == math.inf and (is_cancelled or now - began > limit):
                 stopped_at = now
-                log.write(_last_words(key, "" if is_cancelled else " DUE TO TIME LIMIT"))
+                with contextlib.suppress(OSError):
+                    log.write(_last_words(key, "" if is_cancelled else " DUE TO TIME LIMIT"))
                 signal_group(script.pid, signal.SIGTERM)
             time.sleep(0.05)
     return script.pid

@@ -16,7 +16,7 @@ import sys
 import time
 
 from . import fetchers, freeze, sampler, tell
-from .ends import job_file, touch, write_json
+from .ends import CANCELLED, job_file, touch, write_json
 from .output import Labeller
 from .processes import Family, rank_of
 
@@ -75,6 +75,8 @@ class _Task:
         self.told_to_stop_at: float | None = None
 
     def run(self, command: list[str]) -> int:
+        if os.path.exists(os.path.join(self.folder, CANCELLED)):  # before Slurm knew of this job
+            return 128 + signal.SIGTERM
         fetchers.wrap(os.path.join(os.environ["ALIGHT_NODE_TMP"], "guard"))
         for number in (signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2):
             signal.signal(number, lambda number, _: self._send(number))
@@ -144,7 +146,7 @@ class _Task:
                 self._send(signal.SIGKILL)
         elif time.time() >= self.notice_at:
             self.notice_at = float("inf")
-            touch(job_file(self.folder, self.job, "notice"))
+            self._post_notice()
             if "ALIGHT_SEND_SIGNAL" in os.environ:
                 self._give_notice(*os.environ["ALIGHT_SEND_SIGNAL"].split(":"))
 
@@ -194,6 +196,10 @@ class _Task:
         self.told_to_stop_at = self.told_to_stop_at or time.time()
         self._send(signal.SIGTERM)
         if not self._another_failed():
+            self._post_notice()
+
+    def _post_notice(self) -> None:
+        with contextlib.suppress(OSError):  # a full disk need not lose the job
             touch(job_file(self.folder, self.job, "notice"))
 
     def _silent_for(self) -> float:

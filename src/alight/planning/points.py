@@ -5,6 +5,7 @@ import io
 import itertools
 import json
 import math
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -39,7 +40,7 @@ def read_points(specs: Sequence[str], cwd: Path) -> list[Row]:
 
 
 def _is_file(spec: str, cwd: Path) -> bool:
-    return "=" not in spec or (len(spec) < 256 and (cwd / spec).is_file())
+    return "=" not in spec or os.path.isfile(cwd / spec)
 
 
 def _require_few(count: int) -> None:
@@ -58,8 +59,13 @@ def _read_list(spec: str) -> list[Row]:
             width = len(span[1]) if span[1].startswith("0") else 0
             step = 1 if first <= last else -1
             values += (f"{number:0{width}}" for number in range(first, last + step, step))
+        elif re.fullmatch(r"-?\d[\d.eE+-]*?\.\.-?\d[\d.:eE+-]*", item):
+            fix = "List the values. To mean this text itself, put it in quotes."
+            raise UsageError(f"--sweep {spec}: a range has whole numbers, and no step.", fix)
+        elif quoted := re.fullmatch(r"""(['"])(.*)\1""", item, re.S):
+            values.append(quoted[2].replace(2 * quoted[1], quoted[1]))
         elif item:
-            values.append(item[1:-1] if re.fullmatch(r"""(['"]).*\1""", item, re.S) else item)
+            values.append(item)
     if not values:
         raise UsageError(f"--sweep {spec} has no values.", "Write lr=1e-3,1e-4 or seed=1..5.")
     return [{key.strip(): value} for value in values]
@@ -68,7 +74,7 @@ def _read_list(spec: str) -> list[Row]:
 def _split(listed: str) -> list[str]:
     """At commas outside brackets and quotes, so that `[1,2],[3,4]` is two values."""
     items, depth = [""], 0
-    for token in re.findall(r"""(?:(?<=,)|^) *(?:"[^"]*"|'[^']*')|.""", listed, re.S):
+    for token in re.findall(r"""(?:(?<=,)|^) *(?:(?:"[^"]*")+|(?:'[^']*')+)|.""", listed, re.S):
         depth += (token in ("(", "[", "{")) - (token in (")", "]", "}"))
         if token == "," and depth <= 0:
             items.append("")

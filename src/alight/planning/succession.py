@@ -90,9 +90,13 @@ def queue_next(plan: Plan) -> list[str]:
     if not plan.settings.total_time:
         return []
     return [
+        "# An attempt that was called off may start even so, if Slurm could not be told.",
+        "[[ ! ${earlier[*]} || -e $ALIGHT_RUN_FOLDER/job-${ALIGHT_JOB%_*}.queued ]] || exit 143",
+        "",
         "# The next attempt is queued first, so that it follows even if this node dies.",
         *_queue_function(plan),
         'queue "$offset" "${earlier[@]}" "$ALIGHT_JOB"',
+        '[[ $next ]] || touch "$files.last"',
     ]
 
 
@@ -100,13 +104,13 @@ def drop_next(plan: Plan) -> list[str]:
     """Lines for the exit trap: unless this attempt was cut short, none follows it."""
     if not plan.settings.total_time:
         return []
-    cancel = "" if plan.site.is_local else 'scancel "$next"; '
+    cancel = "" if plan.site.is_local else '; scancel "$next"'
     return [
         """cut_short='PREEMPTION|NODE FAILURE'""",
         """((${left:-1} == 0)) || cut_short+='|TIME LIMIT'""",
         """if tail -c 65536 "$files.log" | grep -qaE "DUE TO ($cut_short)|Node failure"; then :""",
         "elif [[ $stopped == false && ($moving || -e $files.notice && $left != 0) ]]; then :",
-        f'elif [[ $next ]]; then {cancel}rm -f "$ALIGHT_RUN_FOLDER/job-$next.queued"',
+        f'elif [[ $next ]]; then rm -f "$ALIGHT_RUN_FOLDER/job-$next.queued"{cancel}',
         "fi",
     ]
 

@@ -65,10 +65,16 @@ def read_flags(flags: Mapping[str, object], cwd: Path) -> dict[str, Any]:
 
 def _anchored(layer: dict[str, Any], folder: Path) -> dict[str, Any]:
     """Paths count from where they were written. Bare names (of conda environments) stay."""
+
+    def whole(path: str) -> str:
+        return os.path.normpath(os.path.join(folder, os.path.expanduser(path)))
+
     for key in layer.keys() & _PATHS:
-        path = os.path.join(folder, os.path.expanduser(layer[key]))
-        if "://" not in layer[key] and ("/" in layer[key] or os.path.exists(path)):
-            layer[key] = os.path.normpath(path)
+        if "://" not in layer[key] and ("/" in layer[key] or os.path.exists(whole(layer[key]))):
+            layer[key] = whole(layer[key])
+    for key in layer.keys() & {"checkpoints", "sweep"}:
+        is_sweep = key == "sweep"
+        layer[key] = tuple(each if is_sweep and "=" in each else whole(each) for each in layer[key])
     return layer
 
 

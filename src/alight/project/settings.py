@@ -1,9 +1,10 @@
 """Every setting, and how a value typed in a flag, a variable or a file is read."""
 
 import math
+import os
 import re
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from msgspec import Struct
@@ -90,6 +91,8 @@ def _whole(least: int) -> Callable[[object], int]:
 
 
 def _duration(value: object) -> int:
+    if hasattr(value, "total_seconds"):  # a timedelta
+        value = f"{value.total_seconds():f}s"
     if not (seconds := parse_time(_word(value))):
         raise UsageError("The time must be more than zero.", "Write it as 90m, 6h or 2d.")
     return seconds
@@ -125,9 +128,15 @@ def _list(value: object) -> tuple[str, ...]:
 def _axes(value: object) -> tuple[str, ...]:
     """A list of `KEY=V1,V2` and file names, or a table of each key's values."""
     if not isinstance(value, dict):
-        return _list([value] if isinstance(value, str) else value)
-    listed = {k: v if isinstance(v, list | tuple | range) else [v] for k, v in value.items()}
-    return tuple(f"{k}=" + ",".join(f'"{each}"' for each in v) for k, v in listed.items())
+        return _list([value] if isinstance(value, str | os.PathLike) else value)
+
+    def listed(values: object) -> str:
+        many = values if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+        return ",".join('"' + str(each).replace('"', '""') + '"' for each in many)
+
+    if nested := next((key for key, values in value.items() if isinstance(values, dict)), None):
+        raise UsageError(f"{nested!r} is a table.", 'Put a key with dots in quotes: "optim.lr".')
+    return tuple(f"{key}={listed(values)}" for key, values in value.items())
 
 
 def _variables(value: object) -> dict[str, str]:

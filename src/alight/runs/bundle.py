@@ -33,7 +33,8 @@ def node_archive() -> bytes:
     stamps = (f"{path} {os.stat(path).st_mtime_ns}" for path in (*sources, __file__))
     kept = home() / "cache" / f"node-{digest(sys.version, *stamps)}.zip"
     with contextlib.suppress(FileNotFoundError):
-        return kept.read_bytes()
+        if (archive := kept.read_bytes())[-22:].startswith(b"PK\5\6"):  # a crash may cut it short
+            return archive
     for outdated in kept.parent.glob("node-*.zip"):
         outdated.unlink(missing_ok=True)
     archive = _pack({f"alight_node/{Path(s).name}": Path(s).read_text("utf-8") for s in sources})

@@ -3,13 +3,18 @@
 Whoever submits a job for a run, alight or an earlier job, leaves `job-ID.queued` there.
 """
 
+import contextlib
 import os
 from collections.abc import Iterable
+from typing import TypeVar
 
+import msgspec
 from msgspec import Struct
 
 from alight.node.ends import job_file, read_json, write_json
 from alight.runs.record import Record
+
+T = TypeVar("T")
 
 
 class Queued(Struct, frozen=True, array_like=True):
@@ -53,26 +58,39 @@ class Ledger(Struct, frozen=True):
         return [array for array in record.arrays if array not in sent]
 
 
+def read_job_file(folder: str, key: str, kind: str, shape: type[T]) -> T | None:
+    """None if it is missing, unfinished or damaged. Slurm's word then stands in for it."""
+    try:
+        return msgspec.convert(read_json(job_file(folder, key, kind)), shape)
+    except msgspec.ValidationError:
+        return None
+
+
 def read_ledger(record: Record) -> Ledger:
     folder = str(record.folder)
     names = frozenset(os.listdir(folder))
     jobs = (name[len("job-") : -len(".queued")] for name in names if name.endswith(".queued"))
-    written = ((job, read_json(job_file(folder, job, "queued"))) for job in jobs)
-    return Ledger(names, {job: Queued(*fields) for job, fields in written if fields})
+    written = ((job, read_job_file(folder, job, "queued", Queued)) for job in jobs)
+    return Ledger(names, {job: queued for job, queued in written if queued})
 
 
 def note_queued(record: Record, job: str, array: tuple[int, int]) -> None:
     write_json(job_file(record.folder, job, "queued"), [1, array[0], 0, array[1]])
 
 
-def adopt(record: Record, ledger: Ledger, job_ids: Iterable[str]) -> bool:
+def adopt(record: Record, ledger: Ledger, job_ids: Iterable[str]) -> Ledger:
     """Enter a job whose sbatch never answered, if it is among `job_ids` or has written a log.
 
     Submission stops at the first such call, so an unknown job can only be that one.
     """
-    logged = (name[len("job-") :] for name in ledger.names if name.endswith(".log"))
+    if not (unsent := ledger.unsent(record)):
+        return ledger
+    logged = (name.removeprefix("job-") for name in ledger.names if name.endswith(".log"))
     jobs = {each.partition(".")[0].partition("_")[0] for each in (*job_ids, *logged)}
-    strangers, unsent = jobs - ledger.queued.keys(), ledger.unsent(record)
-    if strangers and unsent:
-        note_queued(record, min(strangers, key=int), unsent[0])
-    return bool(strangers and unsent)
+    job = min(filter(str.isdecimal, jobs - ledger.queued.keys()), key=int, default=None)
+    if job is None:
+        return ledger
+    with contextlib.suppress(OSError):  # a full disk must not hide the job
+        note_queued(record, job, unsent[0])
+    offset, size = unsent[0]
+    return Ledger(ledger.names, ledger.queued | {job: Queued(1, offset, 0, size)})

@@ -1,6 +1,7 @@
 """Find runs: by id, job id, name or project."""
 
 import os
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,8 +12,6 @@ from alight.terminal import say
 
 def new_id() -> str:
     """Ids sort by age, to the second."""
-    import time
-
     return f"{time.strftime('%y%m%d-%H%M%S', time.gmtime())}-{os.urandom(3).hex()}"
 
 
@@ -24,16 +23,24 @@ def run_ids() -> list[str]:
         return []
 
 
+def _read(runs: Path, run_id: str) -> Record:
+    record = read_record(f"{runs}/{run_id}")
+    if record.id != run_id:
+        problem = f"{runs / run_id} is run {record.id}'s folder, under another name."
+        raise AlightError(problem, "Give it its name back, or move it elsewhere.")
+    return record
+
+
 def records(project: Path | None = None) -> Iterator[Record]:
     """Newest first. One damaged record does not hide the others."""
-    folder = runs_folder()
+    runs = runs_folder()
     same_second: list[Record] = []
     for run_id in run_ids():
         if same_second and same_second[0].id[:13] != run_id[:13]:
             yield from sorted(same_second, key=lambda each: -each.created)
             same_second = []
         try:
-            record = read_record(f"{folder}/{run_id}")
+            record = _read(runs, run_id)
         except AlightError as error:
             say(f"warning: {error}")
             continue
@@ -49,14 +56,14 @@ def find(run: str | None, project: Path) -> Record:
             return latest
         fix = "Start one with `alight run`, or see `alight status --all` for other projects'."
         raise AlightError(f"There is no run yet in {project}.", fix)
-    ids = run_ids()
+    runs, ids = runs_folder(), run_ids()
     if run in ids:
-        return read_record(runs_folder() / run)
+        return _read(runs, run)
     if run.replace("_", "").isdigit():
         queued = f"job-{run.partition('_')[0]}.queued"
         for run_id in ids:
-            if os.path.exists(f"{runs_folder()}/{run_id}/{queued}"):
-                return read_record(runs_folder() / run_id)
+            if os.path.exists(f"{runs}/{run_id}/{queued}"):
+                return _read(runs, run_id)
     elsewhere, names = None, set()
     for record in records():
         if record.name == run and record.project == str(project):
@@ -65,7 +72,7 @@ def find(run: str | None, project: Path) -> Record:
         names.add(record.name)
     by_ending = [run_id for run_id in ids if run_id.endswith(f"-{run}")]
     if elsewhere or len(by_ending) == 1:
-        return elsewhere or read_record(runs_folder() / by_ending[0])
+        return elsewhere or _read(runs, by_ending[0])
     fix = did_you_mean(run, names) or "`alight status --all` lists the runs."
     raise UsageError(f"No run has the id, job id or name {run!r}.", fix)
 

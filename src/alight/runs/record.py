@@ -74,6 +74,6 @@ def read_record(folder: str | Path) -> Record:
         if isinstance(fields, dict) and fields.get("format", FORMAT) != FORMAT:
             raise AlightError(f"{path} was written by a newer alight.", "Upgrade alight.")
         return msgspec.convert(fields, Record)
-    except (ValueError, FileNotFoundError, msgspec.ValidationError) as error:
+    except (ValueError, OSError, msgspec.ValidationError) as error:
         fix = f"Its script and logs are still in {folder}. Delete that folder to forget the run."
         raise AlightError(f"The record {path} is damaged: {error}.", fix) from None

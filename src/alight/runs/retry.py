@@ -50,12 +50,17 @@ def _variables(environ: Mapping[str, str]) -> Iterator[None]:
     """Planning reads the environment too, for caches and package indexes."""
     current = dict(os.environ)
     try:
-        os.environ.clear()
-        os.environ.update(environ)
+        _become(environ)
         yield
     finally:
-        os.environ.clear()
-        os.environ.update(current)
+        _become(current)
+
+
+def _become(environ: Mapping[str, str]) -> None:
+    """Never by way of an empty environment: an Executor's thread may be calling Slurm."""
+    os.environ.update(environ)
+    for name in os.environ.keys() - environ.keys():
+        del os.environ[name]
 
 
 def _replan(run: Run, request: Request, flags: Mapping[str, object], *, fresh: bool) -> Plan:
@@ -81,7 +86,7 @@ def _replan(run: Run, request: Request, flags: Mapping[str, object], *, fresh: b
         kept |= {key: getattr(current, key) for key in request.withheld}
     settings = msgspec.convert(merge(changes, kept), Settings)
     _require_secrets(record.command, settings, request)
-    if not fresh and (edited := changed(str(run.folder))):
+    if not fresh and (edited := _edited(run)):
         listed = ", ".join(edited[:5]) + (", ..." if len(edited) > 5 else "")
         say(f"warning: This runs the code as first submitted, without your edits to {listed}.")
         say("  To run them, cancel it and use `alight retry --fresh`.")
@@ -101,6 +106,14 @@ def _replan(run: Run, request: Request, flags: Mapping[str, object], *, fresh: b
     plan = draft(record.command, project, settings, site, earlier=earlier)
     files = {name: (run.folder / name).read_bytes() for name in request.attachments}
     return replace(plan, attachments=files)
+
+
+def _edited(run: Run) -> list[str]:
+    try:
+        return changed(str(run.folder))
+    except (OSError, ValueError, EOFError, SystemExit):  # node code exits on a foreign archive
+        fix = f"To run today's code instead: alight retry --fresh {run.id}"
+        raise AlightError(f"The frozen code in {run.folder} is damaged.", fix) from None
 
 
 def _unfinished(request: Request, status: Status) -> tuple[Point, ...]:

@@ -72,7 +72,11 @@ class Run:
             return False
         marker = self.folder / CANCELLED
         ours = set() if self.record.is_local else self._queued_jobs()
-        marker.touch(0o600)  # a job that is queued after our look finds this, and stops
+        try:
+            marker.touch(0o600)  # a job that is queued after our look finds this, and stops
+        except OSError:  # a full disk must not keep Slurm's jobs running
+            if not ours:
+                raise
         try:
             if ours:
                 jobs.cancel(ours)
@@ -80,13 +84,14 @@ class Run:
             if ours and queues_more and (late := self._queued_jobs() - ours):
                 jobs.cancel(late)
         except AlightError:
-            marker.unlink()
+            marker.unlink(missing_ok=True)
             raise
         return True
 
     def _queued_jobs(self) -> set[str]:
         ours = (job for job in jobs.in_queue() if f"{os.sep}{self.id}{os.sep}" in job.origin)
-        return {job.id.partition("_")[0] for job in ours if job.state in ("pending", "running")}
+        live = (job for job in ours if job.state in ("pending", "running", "unknown"))
+        return {job.id.partition("_")[0] for job in live}
 
     def why(self) -> "Diagnosis":
         """The cause of its failure, or of its wait in the queue, and the fix."""

@@ -4,20 +4,21 @@ import os
 import time
 from collections import Counter
 from collections.abc import Mapping
+from pathlib import Path
 
-import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from alight.node import ends
 from alight.node.ends import ALIVE, CANCELLED
-from alight.runs.ledger import Entry, Ledger
+from alight.runs.ledger import Entry, Ledger, read_job_file
 from alight.runs.record import Record
 from alight.slurm.jobs import Job, State
 
 _HEARTBEAT_LOST = 60
 # Longer than sbatch may take, so that a submission still on its way is not given up.
 _SUBMISSION_LOST = 300
+_CUT_SHORT = ("timeout", "preempted", "node-failure")
 
 
 class Failure(Struct, frozen=True):
@@ -109,10 +110,10 @@ def assess(record: Record, ledger: Ledger, sighting: Sighting, known: dict[str, 
     folder = str(record.folder)
     ranks: dict[str, list[str]] = {}
     for name in ledger.names:
-        key, is_rank, _ = name.removeprefix("job-").rpartition(".rank")
-        if is_rank and name.startswith("job-"):
-            ranks.setdefault(key, []).append(f"{folder}/{name}")
-    is_alive = record.is_local and _is_alive(record)
+        key, _, kind = name.removeprefix("job-").rpartition(".")
+        if kind.startswith("rank"):
+            ranks.setdefault(key, []).append(kind)
+    is_alive = record.is_local and _is_alive(record, ledger)
 
     def attempt(entry: Entry) -> Attempt:
         if entry.key in known:
@@ -129,8 +130,10 @@ def assess(record: Record, ledger: Ledger, sighting: Sighting, known: dict[str, 
     points: list[Point] = []
     for number, entries in enumerate(ledger.entries(record)):
         ran = [attempt(entry) for entry in entries if not ledger.has(entry.key, "skip")]
-        skips = (ends.job_file(folder, e.key, "skip") for e in entries if ledger.has(e.key, "skip"))
-        stop = next(filter(None, map(ends.read_json, skips)), "")
+        skipped = (entry.key for entry in entries if ledger.has(entry.key, "skip"))
+        stop = next(filter(None, (read_job_file(folder, k, "skip", str) for k in skipped)), "")
+        if ran and ran[-1].state in _CUT_SHORT and ledger.has(ran[-1].key, "last"):
+            stop = "sbatch could not queue the next attempt from the node. The log says why."
         before = number - (record.lanes or number + 1) * record.pack
         leader = points[before] if before >= 0 else None
         points.append(
@@ -139,21 +142,28 @@ def assess(record: Record, ledger: Ledger, sighting: Sighting, known: dict[str, 
     return Status(tuple(points))
 
 
-def _is_alive(record: Record) -> bool:
+def _is_alive(record: Record, ledger: Ledger) -> bool:
+    """Whether the runner of a local run is still at work."""
     try:
         beat = os.stat(record.folder / ALIVE).st_mtime
     except FileNotFoundError:
         beat = record.created
-    return time.time() - beat < _HEARTBEAT_LOST
+    if time.time() - beat < _HEARTBEAT_LOST:
+        return True
+    # It sets the beat to zero as it ends. An old one may only mean that the machine was asleep.
+    runner = next((job for job, queued in ledger.queued.items() if queued.attempt == 1), None)
+    try:
+        return bool(beat) and record.id.encode() in Path(f"/proc/{runner}/cmdline").read_bytes()
+    except OSError:
+        return False
 
 
 def _attempt(
     folder: str, entry: Entry, ledger: Ledger, ranks: list[str], job: Job | None, silence: str
 ) -> Attempt:
     key = entry.key
-    written = ledger.has(key, "exit") and ends.read_json(ends.job_file(folder, key, "exit"))
-    end = msgspec.convert(written, ExitRecord) if written else None
-    failures = [msgspec.convert(each, Failure) for each in map(ends.read_json, ranks) if each]
+    end = read_job_file(folder, key, "exit", ExitRecord) if ledger.has(key, "exit") else None
+    failures = filter(None, (read_job_file(folder, key, kind, Failure) for kind in ranks))
     first = min(failures, key=lambda each: (each.secondary, each.time), default=None)
     is_clean = end is not None and end.status == 0
     is_live = job is not None and job.state in ("pending", "running", "unknown")
@@ -173,8 +183,12 @@ def _attempt(
 
     code = first.exit_code if first else end.status if end else job and job.exit_code
     reason = job.reason if job and state == "pending" and job.reason != "None" else ""
-    if state == "unknown":
-        reason = silence or "The job left no record of its end, and Slurm has none either."
+    if state == "cancelled" and job and job.reason == "DependencyNeverSatisfied":
+        reason = "What it waited for did not end as it required."
+    elif state == "unknown" and ledger.has(key, "exit"):
+        reason = silence or "The record of its end is empty or damaged. The disk may be full."
+    elif state == "unknown":
+        reason = silence or "The job left no record of its end: its machine may have gone down."
     return Attempt(
         job_id=entry.job_id,
         key=key,
@@ -223,12 +237,7 @@ def _judge(
 def _point(record: Record, attempts: list[Attempt], stop: str) -> Point:
     # An attempt is queued while the one before runs, and is dropped if that one ends the chain.
     for number, attempt in enumerate(attempts):
-        if attempt.is_open or attempt.state in (
-            "completed",
-            "failed",
-            "out-of-memory",
-            "cancelled",
-        ):
+        if attempt.is_open or attempt.state not in (*_CUT_SHORT, "unknown"):
             del attempts[number + 1 :]
             break
     last = attempts[-1]
@@ -245,6 +254,8 @@ def _unqueued(record: Record, ledger: Ledger, sighting: Sighting, leader: Point 
         lost = Point(state="cancelled", reason="The job that was to queue it did not run.")
         waiting = replace(leader, state="pending", attempts=(), reason="Dependency")
         return waiting if leader.is_open else lost
+    if CANCELLED in ledger.names:  # should a job still arrive, it finds that mark and stops
+        return Point(state="cancelled")
     if time.time() - record.created < _SUBMISSION_LOST or (
         sighting.silence and not record.is_local
     ):

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import sys
 import time
 from collections.abc import Iterable
@@ -13,7 +14,7 @@ from msgspec.structs import replace
 
 from alight.assets import provide as assets
 from alight.envs import provide as environments
-from alight.errors import AlightError, Finding, Refusal
+from alight.errors import AlightError, Finding, Refusal, UsageError
 from alight.node.secrets import mask
 from alight.planning import succession
 from alight.planning.plan import Plan
@@ -41,6 +42,9 @@ def submit(plan: Plan, *, retry_of: Record | None = None, frozen: Path | None = 
     """`frozen` is the folder of an earlier run, whose code and packages this one uses again."""
     if earlier := keys.claimed_run():
         return earlier
+    if plan.folder.exists():
+        problem = f"This plan has been submitted already, as run {plan.id}."
+        raise UsageError(problem, "To run it again, make a new plan or use alight.retry().")
     require_here(plan.site)
     _refuse_errors(plan.findings)
     say("\n".join(summary(plan)))
@@ -180,7 +184,12 @@ def _start_here(plan: Plan, record: Record) -> None:
     env = exported(os.environ) | plan.secrets | {"ALIGHT_TOOL_PYTHON": sys.executable}
     detached = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_RDWR, 0) for fd in (0, 1, 2)]
     pid = os.posix_spawn(runner[0], runner, env, file_actions=detached, setsid=True)
-    note_queued(record, str(pid), record.arrays[0])
+    try:
+        note_queued(record, str(pid), record.arrays[0])
+    except OSError:
+        os.kill(pid, signal.SIGKILL)
+        _withdraw(record)
+        raise
 
 
 def _send(plan: Plan, record: Record) -> None:
@@ -197,17 +206,36 @@ def _send(plan: Plan, record: Record) -> None:
             job = _send_once(record, array, options, env)
             if plan.settings.max_running and not record.lanes:  # Slurm's cap is for one array
                 after = [*(term for term in after if term[:9] != "afterany:"), f"afterany:{job}"]
+    except OSError:  # a job that cannot be recorded could not write its log either
+        _withdraw(record, has_jobs=True)
+        raise
     except SlurmError as error:
-        if not error.answered:
+        if _may_have_acted(error):
             raise
+        has_jobs = bool(read_ledger(record).queued or plan.environment.build_command)
+        if has_jobs and error.never_connected:  # so they cannot be cancelled either
+            problem = f"{error.message}\nOnly a part of run {record.id} was submitted."
+            fix = f"Once that part is over or cancelled, `alight retry {record.id}` runs the rest."
+            raise AlightError(problem, fix) from None
+        _withdraw(record, has_jobs=has_jobs)
+        if error.never_connected:
+            raise AlightError(error.message, f"Nothing was submitted. {error.fix}") from None
         forget()  # what we knew about the cluster may be why
-        with contextlib.suppress(AlightError):
-            if read_ledger(record).queued or plan.environment.build_command:
-                Run(record).cancel()
-        keys.release()
-        _remove(plan.folder)
         fix = "Nothing was submitted. `alight site show` lists the partitions, limits and accounts."
         raise AlightError(f"Slurm refused the job. {error.stderr.strip()}", fix) from None
+
+
+def _may_have_acted(error: SlurmError) -> bool:
+    return not (error.answered or error.never_connected)
+
+
+def _withdraw(record: Record, *, has_jobs: bool = False) -> None:
+    """Undo a submission. Without its folder, a job that Slurm still starts can run nothing."""
+    if has_jobs:
+        with contextlib.suppress(AlightError, OSError):
+            Run(record).cancel()
+    keys.release()
+    _remove(record.folder)
 
 
 def _send_once(
@@ -219,7 +247,7 @@ def _send_once(
         note_queued(record, job, array)
         return job
     except (SlurmError, KeyboardInterrupt) as error:
-        if isinstance(error, SlurmError) and error.answered:
+        if isinstance(error, SlurmError) and not _may_have_acted(error):
             raise
         say(f"sbatch gave no answer. Looking for run {record.id} in the queue.")
         found = _look_for(record, array)

@@ -80,19 +80,17 @@ class _Watch:
         self._sighting = Sighting()
         self._known: dict[str, Attempt] = {}
         self._ends_seen = 0
-        try:
+        self._is_settled = False
+        with contextlib.suppress(OSError, ValueError, msgspec.DecodeError):
             with open(f"{record.folder}/{OUTCOME}", "rb") as file:
-                self.status, self._is_settled = msgspec.json.decode(file.read(), type=Status), True
-        except (FileNotFoundError, msgspec.DecodeError):
-            self._is_settled = False
-            self.look()
+                self.status = msgspec.json.decode(file.read(), type=Status)
+            self._is_settled = len(self.status.points) == (record.points or 1)
+        self.look()
 
     def look(self) -> None:
         if self._is_settled:
             return
-        self.ledger: Ledger = read_ledger(self.record)
-        if self.ledger.unsent(self.record) and adopt(self.record, self.ledger, self._sighting.jobs):
-            self.ledger = read_ledger(self.record)
+        self.ledger: Ledger = adopt(self.record, read_ledger(self.record), self._sighting.jobs)
         sighting = self._sighting
         if not sighting.silence:  # what was queued since Slurm answered is not lost
             new = self.ledger.queued.keys() - self._queued_when_asked

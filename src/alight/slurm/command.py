@@ -18,6 +18,7 @@ class SlurmError(AlightError):
         super().__init__(f"{program} failed: {stderr.strip()}", fix)
         self.stderr = stderr
         self.answered = answered
+        self.never_connected = "(connect failure)" in stderr
 
 
 def available() -> bool:
