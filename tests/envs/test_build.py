@@ -251,6 +251,48 @@ def test_clean_shows_first_and_spares_what_is_in_use(local):
     assert built(local) == []
 
 
+def test_clean_prunes_the_home_folder_but_not_under_a_live_run(local):
+    local.variables["TMPDIR"] = local.make_folder(local.top / "tmp")
+    local.write("job.py", "import time; time.sleep(600)")
+    run = local.json("run", "job.py")
+    marks, outlines = local.make_folder(local.home / "written"), local.home / "cache/outlines"
+    old = local.make_folder(local.home / "runs/.old")
+    os.utime(old, (0, 0))
+
+    def left(*paths):
+        local.alight("clean", "--yes")
+        return [path for path in paths if path.exists()]
+
+    assert outlines.exists()
+    assert left(marks, outlines, old) == [marks]
+    local.alight("cancel", run["id"])
+    local.alight("wait", status=1)
+    young = local.make_folder(local.home / "runs/.young")
+    assert left(marks, young) == [marks, young]
+    young.rmdir()
+    assert left(marks, Path(run["folder"])) == [Path(run["folder"])]
+
+
+def test_pip_inside_never_reaches_another_python(local):
+    wheels = stock(local, "alpha")
+    assert inside(local, "pip", "freeze").split() == ["alpha==1.0", "beta==1.0"]
+    assert "cannot change" in local.alight("env", "exec", "pip3", "install", "x", status=1).stderr
+    assert "alight: absent: command not" in local.alight("env", "exec", "absent", status=127).stderr
+    script = {"pip-1.0.dist-info/entry_points.txt": "[console_scripts]\npip = pip:main\n"}
+    add_wheel(wheels, "pip", files=script)
+    local.write("requirements.txt", "alpha\npip\n")
+    assert inside(local, "pip") == "pip 1.0"
+
+
+def test_check_python_heeds_requires_python(local):
+    stock(local)
+    project = '[project]\nname = "p"\nrequires-python = ">=3.10.4,<3.12"\ndependencies = ["beta"]'
+    local.write("pyproject.toml", project)
+    report = local.json("env check", "--python", "3.12", status=1)
+    assert (report["works"], report["newest"]) == (False, "3.11")
+    assert local.json("env check", "--python", "3.10")["works"]
+
+
 def test_only_old_leftovers_of_dead_jobs_are_swept(local):
     stock(local, "alpha")
     ended = subprocess.Popen(["true"])

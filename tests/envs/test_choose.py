@@ -46,6 +46,20 @@ def test_a_pyproject_that_only_configures_tools_is_passed_over(tmp_path):
     assert chosen(tmp_path).source == str(tmp_path / "requirements.txt")
 
 
+@pytest.mark.parametrize(
+    ("name", "table", "advice"),
+    [("pyproject.toml", "tool.poetry.dependencies", "poetry"), ("Pipfile", "packages", "pipenv")],
+)
+def test_a_list_that_cannot_be_read_is_not_ignored(tmp_path, monkeypatch, name, table, advice):
+    (tmp_path / name).write_text(f'[{table}]\nsix = "*"\n')
+    for variable in ("VIRTUAL_ENV", "CONDA_PREFIX"):
+        monkeypatch.delenv(variable, raising=False)
+    with pytest.raises(UsageError, match=f"{advice} run alight"):
+        chosen(tmp_path)
+    monkeypatch.setenv("VIRTUAL_ENV", str(stack()))
+    assert chosen(tmp_path).existing == str(stack())
+
+
 @pytest.mark.parametrize("tail", ["", "/bin/python", "/bin/activate"])
 def test_env_may_name_the_folder_or_a_file_in_it(tmp_path, tail):
     assert chosen(tmp_path, env=f"{stack()}{tail}").existing == str(stack())

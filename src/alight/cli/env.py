@@ -30,6 +30,7 @@ target_options = options(
     site_option,
     click.option("-G", "--gpus", metavar="[TYPE:]N", help="The GPUs to build for; 0 for none."),
     click.option("-p", "--partition", metavar="NAME", help="The partition to build for."),
+    click.option("-A", "--account", metavar="NAME", help="The account, where a site needs one."),
     environment_options,
 )
 

@@ -14,6 +14,10 @@ from alight.store import store_root
 _GPU_FLAGS = {"nvidia": ("--nv",), "amd": ("--rocm",)}
 _REQUIREMENTS = ("requirements.txt", "requirements.in", "requirements/base.txt")
 _CONDA_FILES = ("environment.yml", "environment.yaml")
+_UNREAD_LISTS = (
+    ("Poetry", "pyproject.toml", b"[tool.poetry.dependencies]", "poetry export"),
+    ("Pipenv", "Pipfile", b"[packages]", "pipenv requirements"),
+)
 
 
 def choose(
@@ -22,7 +26,10 @@ def choose(
     existing = named_environment(settings.env) if settings.env else None
     source = None if existing else find_source(project, settings, script)
     if not (existing or source or settings.image or settings.python or settings.modules):
-        existing = activated() or (None if site.image or site.modules else python_on_path())
+        existing = activated()
+        if not existing:
+            _refuse_unread_lists(project.root)
+            existing = None if site.image or site.modules else python_on_path()
 
     image = settings.image or (None if existing or is_conda(source) else site.image)
     if image and image.lower() == "none":
@@ -93,6 +100,17 @@ def find_source(project: Project, settings: Settings, script: Path | None) -> Pa
         if folder.is_relative_to(project.root) or folder == start
     )
     return _nearest(list(folders), _REQUIREMENTS) or _nearest(list(folders), _CONDA_FILES)
+
+
+def _refuse_unread_lists(root: Path) -> None:
+    """Going on would quietly give a Python without the project's packages."""
+    for tool, name, sign, export in _UNREAD_LISTS:
+        if (root / name).is_file() and sign in (root / name).read_bytes():
+            raise UsageError(
+                f"{root / name} lists its packages in {tool}'s own form, which alight cannot read.",
+                f"Run `{export} > requirements.txt`, or use that tool's environment as it is: "
+                f"`{tool.lower()} run alight ...`.",
+            )
 
 
 def _nearest(folders: list[Path], names: tuple[str, ...]) -> Path | None:

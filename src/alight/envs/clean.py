@@ -4,15 +4,19 @@ import os
 import shutil
 import time
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
 
 from alight.envs.scripts import lasting_copies
 from alight.envs.shelf import shelf
+from alight.store import home
+from alight.units import HOUR
 
 # A submission or a build may be under way, and have no run yet to speak for it.
-_GRACE = 6 * 3600
+_BUILD_GRACE = 6 * HOUR
+_DRAFT_GRACE = 24 * HOUR
 
 
 class Item(Struct, frozen=True):
@@ -22,13 +26,18 @@ class Item(Struct, frozen=True):
     needed: bool
 
 
-def find_items(store: Path, needed: Collection[str]) -> list[Item]:
+def find_items(store: Path, needed: Collection[str], *, has_live_runs: bool) -> list[Item]:
     """All that alight keeps for speed, the largest first. `needed` comes from live runs."""
+    items = [*_stored(store, needed), *_bookkeeping(has_live_runs)]
+    return sorted(items, key=lambda item: -item.size)
+
+
+def _stored(store: Path, needed: Collection[str]) -> list[Item]:
     needs = [Path(os.path.realpath(path)) for path in needed]
 
     def is_needed(path: Path) -> bool:
         real = path.resolve()
-        unfinished = path.name.startswith(".") and time.time() - path.lstat().st_mtime < _GRACE
+        unfinished = path.name.startswith(".") and _is_younger(path, _BUILD_GRACE)
         in_use = any(_is_running(file.suffix[1:]) for file in path.glob("pid.*"))
         related = any(need.is_relative_to(real) or real.is_relative_to(need) for need in needs)
         return unfinished or in_use or related
@@ -38,19 +47,26 @@ def find_items(store: Path, needed: Collection[str]) -> list[Item]:
         "download": store / "downloads",
         "unpacked copy": lasting_copies(),
     }
-    items = [
-        Item(
-            str(path),
-            "image" if path.name.startswith("image-") else kind,
-            _size(path),
-            is_needed(path),
-        )
+    return [
+        _item(path, "image" if path.name.startswith("image-") else kind, is_needed(path))
         for kind, folder in places.items()
         if folder.is_dir() and folder.stat().st_uid == os.getuid()
         for path in folder.iterdir()
         if path != shelf(store) / "requests"
     ]
-    return sorted(items, key=lambda item: -item.size)
+
+
+def _bookkeeping(has_live_runs: bool) -> list[Item]:
+    """Small, but many files, and in the home folder."""
+    drafts = [_item(x, "run draft", _is_younger(x, _DRAFT_GRACE)) for x in home().glob("runs/.*")]
+    # Frozen code learns from the marks which of its files other jobs have written since.
+    marks_needed = has_live_runs or any(draft.needed for draft in drafts)
+    spare = ("cache/outlines", "removed-*", "cache/removed-*", "runs/removed-*")
+    return [
+        *drafts,
+        *(_item(path, "cache", marks_needed) for path in home().glob("written")),
+        *(_item(path, "cache", False) for pattern in spare for path in home().glob(pattern)),
+    ]
 
 
 def remove(item: Item) -> None:
@@ -82,6 +98,17 @@ def _is_running(pid: str) -> bool:
     return True
 
 
-def _size(path: Path) -> int:
+def _is_younger(path: Path, seconds: int) -> bool:
+    try:
+        return time.time() - path.lstat().st_mtime < seconds
+    except FileNotFoundError:  # it was finished just now
+        return True
+
+
+def _item(path: Path, kind: str, needed: bool) -> Item:
     files = (f"{folder}/{name}" for folder, _, names in os.walk(path) for name in names)
-    return sum(os.lstat(file).st_size for file in (files if path.is_dir() else [str(path)]))
+    size = 0
+    for file in files if path.is_dir() else [str(path)]:
+        with suppress(FileNotFoundError):  # a build may be at work in it
+            size += os.lstat(file).st_size
+    return Item(str(path), kind, size, needed)

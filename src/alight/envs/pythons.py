@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from alight.envs.builder.order import canonical
 from alight.envs.builder.resolve import listed
@@ -35,6 +36,15 @@ class PythonReport(Struct, frozen=True):
     obstacles: tuple[Obstacle, ...]
     newest: str | None
     """The newest Python that works."""
+
+
+def _allows(required: str, version: str) -> bool:
+    """`3.12` stands for any of its releases. A bare number, from .python-version, is no limit."""
+    releases = [version] if version.count(".") == 2 else [f"{version}.{n}" for n in range(50)]
+    try:
+        return any(SpecifierSet(required).filter(releases))
+    except InvalidSpecifier:
+        return True
 
 
 def check_python(spec: EnvSpec, python: str) -> PythonReport:
@@ -75,6 +85,8 @@ def check_python(spec: EnvSpec, python: str) -> PythonReport:
 
         def obstacles(version: str, *, first_only: bool) -> tuple[Obstacle, ...]:
             """uv names one at a time, so each is left out in turn."""
+            if not _allows(wanted.python, version):
+                return (Obstacle("", "conflict", f"The project requires Python {wanted.python}."),)
             found: list[Obstacle] = []
             while not (found and (first_only or found[-1].status == "conflict")):
                 left_out = listed(work / "excludes.txt", [*never_built, *(x.name for x in found)])

@@ -18,6 +18,15 @@ from .order import Order, canonical, is_pin
 from .resolve import Resolution, listed, request
 
 MOST_WORKERS = 8  # a login node is shared
+_PIP_STAND_IN = """\
+#!/bin/sh
+case $1 in list | freeze) exec "${0%/*}/python" -I -c 'from importlib import metadata
+pins = (x.metadata["Name"] + "==" + x.version for x in metadata.distributions())
+print(*sorted(pins), sep="\\n")'
+esac
+echo "alight: pip cannot change this environment. Add the package to the requirements." >&2
+exit 1
+"""
 
 
 def install(
@@ -47,6 +56,14 @@ def install_project(order: Order, options: Mapping[str, str], work: Path, prefix
     words: list[object] = ["pip", "install", "--python", prefix / "bin/python", "--no-deps"]
     words += ["--editable", ".", *request(order._replace(overrides=()), work, "")]
     call_uv(order.uv, words, options, cwd=order.editable)
+
+
+def cover_pip(prefix: Path) -> None:
+    """Otherwise `pip` would be the next one on PATH, and would list or change another Python."""
+    for program in (prefix / "bin/pip", prefix / "bin/pip3"):
+        if not os.path.lexists(program):
+            program.write_text(_PIP_STAND_IN)
+            program.chmod(0o755)
 
 
 def site_packages(prefix: Path) -> Path:

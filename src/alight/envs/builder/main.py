@@ -14,7 +14,7 @@ from typing import Any
 
 from . import base as bases
 from .download import download
-from .install import compile_bytecode, install, install_project, site_packages
+from .install import compile_bytecode, cover_pip, install, install_project, site_packages
 from .installer import NO_ROOM, call_uv
 from .layer import accept_layers, make_layer, top_level_names
 from .order import FORMAT, BuildError, Order, canonical, is_pin, without_credentials
@@ -83,6 +83,8 @@ class Build:
             accept_layers(site)
         if self.kind in ("module", "image"):
             bases.link(self.prefix, site, self.folders, self.base.values())
+        if "pip" not in self.base:
+            cover_pip(self.prefix)
         compile_bytecode(site)
         asking = [str(self.prefix / "bin/python"), "-I", "-B", "-c", _LIST_MODULES]
         facts = {

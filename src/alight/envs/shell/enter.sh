@@ -36,6 +36,10 @@ enter() {
         activate "$prefix"
         [[ ! $packed ]] || eval "$ADD_LAYERS"
     fi
+    if [[ $1 != */* ]] && ! type -P -- "$1" >/dev/null; then
+        echo "alight: $1: command not found. If a package provides it, add that to the requirements." >&2
+        exit 127
+    fi
     exec "$@"
 }
 
