@@ -35,3 +35,8 @@ def test_completion_offers_commands_options_and_runs(local):
 def test_status_watch_ends_with_the_run(local):
     local.json("run", "sleep", "1")
     assert "completed" in local.alight("status", "--watch").stdout
+
+
+def test_a_deleted_working_folder_is_named(local):
+    done = local.run("bash", "-c", "mkdir a; cd a; rmdir ../a; alight status", status=1)
+    assert "The current folder has been deleted" in done.stderr

@@ -47,6 +47,9 @@ def test_damaged_files_give_the_state_that_the_others_support(failed):
     (failed.folder / "code.zip").write_bytes(b"")
     with pytest.raises(alight.AlightError, match="retry --fresh"):
         alight.retry(int(failed.job_id))
+    (failed.folder / "code.zip").unlink()
+    with pytest.raises(alight.AlightError, match="retry --fresh"):
+        alight.retry(failed)
 
 
 def test_strays_among_the_runs_hide_none(failed, capsys):

@@ -165,3 +165,13 @@ def test_ddp_survives_a_preemption_and_a_crashed_node(cluster, ddp):
     assert crashed not in nodes_once_training(2)
     assert states(cluster.json("wait", run["id"])) == ["preempted", "node-failure", "completed"]
     assert last_loss(cluster, run) == expected
+
+
+def test_a_retry_resumes_only_the_points_that_had_got_under_way(local):
+    script = 'echo "args: $*"; [[ $1 == bad ]] && exit 1; touch on; [[ $2 ]] || sleep 600'
+    options = ("--total-time=1h", "--resume-args=again", "--sweep=x=bad,cut")
+    run = local.json("run", *options, "bash", "-c", script, "-", "{x}")
+    until((local.folder / "on").exists)
+    local.alight("cancel", run["id"])
+    log = local.alight("retry", run["id"], status=1).stdout
+    assert [line for line in log.split("\n") if "args" in line] == ["args: bad", "args: cut again"]

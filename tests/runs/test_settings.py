@@ -53,3 +53,8 @@ def test_absurd_numbers_are_refused(flags, tmp_path):
 def test_a_command_with_an_open_quote_is_refused():
     with pytest.raises(alight.UsageError, match="cannot be split"):
         alight.plan("train.py 'x")
+
+
+def test_a_password_is_kept_out_of_the_directives(tmp_path):
+    with pytest.raises(alight.UsageError, match="holds a token or password"):
+        alight.plan("true", cwd=tmp_path, site="local", sbatch=["--comment=https://u:pw@x.org"])

@@ -17,6 +17,10 @@ _FIXES = {
 
 def main() -> None:
     gc.set_threshold(50_000)  # start-up makes many objects and no garbage
+    try:
+        os.getcwd()
+    except FileNotFoundError:
+        sys.exit("error: The current folder has been deleted.\nGo to the project's folder.")
     look_ahead(sys.argv[1:])  # a remote host starts its work while we import
     from alight.errors import AlightError, Refusal
     from alight.terminal import say, say_findings

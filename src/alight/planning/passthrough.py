@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from alight.errors import UsageError, did_you_mean
+from alight.node.secrets import has_secret_shape
 from alight.planning.allocation import Directive
 
 _OWN_OPTION = {
@@ -27,6 +28,9 @@ def passed_directives(options: Sequence[str], extra_options: Sequence[str]) -> l
 
     directives = []
     for typed in options:
+        if has_secret_shape(typed):
+            fix = "Other users can read a job's options. Export it as a variable."
+            raise UsageError("An --sbatch option holds a token or password.", fix)
         name, space, rest = typed.strip().partition(" ")
         words = [name, rest.strip()] if space and "=" not in name else [typed.strip()]
         words[0] = words[0] if words[0].startswith("-") else f"--{words[0]}"

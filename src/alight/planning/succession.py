@@ -10,6 +10,7 @@ from alight.planning.words import placeholders
 from alight.shell import join, quote
 
 POINTS_FILE = "points.sh"
+RESUMED_FILE = "resumed"
 
 
 def points_file(plan: Plan) -> str:
@@ -129,6 +130,12 @@ def decide(plan: Plan, node_code: str) -> list[str]:
         "read -r seconds left avoid <<<\"${decision##*$'\\n'}\"",
         "((seconds > 0)) || exit 1",
     ]
+    if RESUMED_FILE in plan.attachments:
+        lines += [
+            "# What had got under way in the run that this one retries counts as resuming.",
+            f'! grep -qx {"$task" if plan.sweep else 0} "$ALIGHT_RUN_FOLDER/{RESUMED_FILE}" ||',
+            "    earlier+=(retried)",
+        ]
     if plan.site.is_local:
         return lines
     excluded = "".join(quote(f",{d.value}") for d in plan.passed if d.option == "exclude")

@@ -13,6 +13,7 @@ from alight.errors import AlightError
 from alight.node.freeze import changed
 from alight.planning.launchers import Choice
 from alight.planning.plan import Plan
+from alight.planning.succession import RESUMED_FILE
 from alight.planning.sweep import Point
 from alight.planning.words import secret_names
 from alight.project.layers import Project, load_settings, read_flags
@@ -21,12 +22,13 @@ from alight.runs import keys
 from alight.runs.draft import Earlier, draft
 from alight.runs.request import Request, read_request, restored
 from alight.runs.run import Run
-from alight.runs.state import Status
-from alight.runs.submit import submit
+from alight.runs.state import Attempt, Status
+from alight.runs.submit import SNAPSHOT, submit
 from alight.sites.load import load_site
 from alight.terminal import say
 
 _ENVIRONMENT = {"env", "python", "image", "site", "partition", "gpu_type", "constraint"}
+_FAILS_AT_ONCE = 300
 
 
 def retry(run: Run, flags: Mapping[str, object], *, fresh: bool = False) -> Run:
@@ -86,7 +88,7 @@ def _replan(run: Run, request: Request, flags: Mapping[str, object], *, fresh: b
         kept |= {key: getattr(current, key) for key in request.withheld}
     settings = msgspec.convert(merge(changes, kept), Settings)
     _require_secrets(record.command, settings, request)
-    if not fresh and (edited := _edited(run)):
+    if not fresh and request.settings.get("freeze", True) and (edited := _edited(run)):
         listed = ", ".join(edited[:5]) + (", ..." if len(edited) > 5 else "")
         say(f"warning: This runs the code as first submitted, without your edits to {listed}.")
         say("  To run them, cancel it and use `alight retry --fresh`.")
@@ -105,15 +107,33 @@ def _replan(run: Run, request: Request, flags: Mapping[str, object], *, fresh: b
     site = load_site(changes.get("site", record.site), settings.account)
     plan = draft(record.command, project, settings, site, earlier=earlier)
     files = {name: (run.folder / name).read_bytes() for name in request.attachments}
+    resumed = set(map(int, files.pop(RESUMED_FILE, b"").split())) | _under_way(request, status)
+    if resumed and settings.resume_args and status.state != "completed":
+        files[RESUMED_FILE] = "".join(f"{task}\n" for task in sorted(resumed)).encode()
+        plan = replace(plan, notes=(*plan.notes, "it resumes: --resume-args apply from the start"))
     return replace(plan, attachments=files)
+
+
+def _under_way(request: Request, status: Status) -> set[int]:
+    """The tasks that may have saved a checkpoint, which a start from scratch would overwrite."""
+
+    def got_going(attempt: Attempt) -> bool:
+        if attempt.began is None or attempt.ended is None:
+            return attempt.state != "cancelled"  # as it is before its start
+        has_failed = attempt.state in ("failed", "out-of-memory")
+        return not has_failed or attempt.ended - attempt.began > _FAILS_AT_ONCE
+
+    both = zip([point.task for point in request.points] or [0], status.points, strict=True)
+    return {task for task, point in both if any(map(got_going, point.attempts))}
 
 
 def _edited(run: Run) -> list[str]:
     try:
+        (run.folder / SNAPSHOT).stat()
         return changed(str(run.folder))
     except (OSError, ValueError, EOFError, SystemExit):  # node code exits on a foreign archive
         fix = f"To run today's code instead: alight retry --fresh {run.id}"
-        raise AlightError(f"The frozen code in {run.folder} is damaged.", fix) from None
+        raise AlightError(f"The frozen code in {run.folder} is damaged or gone.", fix) from None
 
 
 def _unfinished(request: Request, status: Status) -> tuple[Point, ...]:
@@ -124,9 +144,10 @@ def _unfinished(request: Request, status: Status) -> tuple[Point, ...]:
 
 
 def _require_secrets(command: tuple[str, ...], settings: Settings, request: Request) -> None:
-    needed = secret_names((*command, *settings.resume_args, *settings.variables.values()))
-    if missing := sorted(needed - os.environ.keys()):
+    words = (*command, *settings.resume_args, *settings.variables.values())
+    if missing := sorted(secret_names(words) - os.environ.keys()):
         problem = f"The command needs secrets, which are never written down: {', '.join(missing)}."
+        problem += f"\nThey stand in: {' '.join((*command, *settings.resume_args))[:400]}"
         raise AlightError(problem, f"Export them, as in `export {missing[0]}=...`, and retry.")
     if unset := sorted(set(request.secret_names) - os.environ.keys()):
         say(
