@@ -3,6 +3,7 @@
 import json
 import shutil
 import time
+from functools import partial
 from pathlib import Path
 
 from bench.measure import lab_workspace, medians, report
@@ -27,6 +28,7 @@ CRASH = """
         raise RuntimeError("crash")
     time.sleep(300)
 """
+STUBBORN = "import signal; signal.signal(signal.SIGTERM, signal.SIG_IGN); import crash"
 BY_HAND = """\
     #!/bin/bash
     #SBATCH --nodes=2 --ntasks-per-node=1 --cpus-per-task=1
@@ -50,7 +52,8 @@ class Bench:
         self.user, self.stamp = user, user.folder / "stamp"
         venv = stack(*TORCH, "torchx==0.7.0")
         user.variables |= {"VIRTUAL_ENV": venv, "PATH": f"{venv}/bin:{user.variables['PATH']}"}
-        for name, text in {"reduce.py": ALL_REDUCE, "crash.py": CRASH, "job.sh": BY_HAND}.items():
+        scripts = {"reduce.py": ALL_REDUCE, "crash.py": CRASH, "stubborn.py": STUBBORN}
+        for name, text in (scripts | {"job.sh": BY_HAND}).items():
             user.write(name, text)
 
     def clock(self, *words, **options):
@@ -156,12 +159,10 @@ def main():
             lambda: bench.to_submit(*torchx("reduce.py")),
         )
         report("alight run, against torchx run", *figures, at_most=0.5)
-        figures = medians(
-            lambda: bench.to_release(*alight("crash.py")),
-            lambda: bench.to_release(*torchx("crash.py")),
-            repeats=3,
-        )
-        report("crash to released allocation, against torchx", *figures, at_most=0.5)
+        for script, other in (("crash.py", "sleeps"), ("stubborn.py", "ignores SIGTERM")):
+            routes = (partial(bench.to_release, *tool(script)) for tool in (alight, torchx))
+            figures = medians(*routes, repeats=3)
+            report(f"crash to release while a rank {other}, against torchx", *figures, at_most=0.5)
         waiting(bench)
         listing(bench)
 

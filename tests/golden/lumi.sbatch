@@ -29,33 +29,32 @@ finish() {
     fi
     printf '{"status": %d, "stopped": %s, "began": %d, "ended": %d}\n' \
         "$status" "$stopped" "$began" "$(date +%s)" >"$files.exit"
-    read -r -t 20 _ <&7 || bash -p "$ALIGHT_RUN_FOLDER/environment.sh" tidy
+    # Let the idle tasks clean the nodes, and wait for their step to end.
+    [[ ${stopped-} == true ]] || rm -f "$ALIGHT_RUN_FOLDER/job-$ALIGHT_JOB.epilog"
+    echo >&6 && { timeout 120 head -n "$SLURM_JOB_NUM_NODES"; timeout 2 cat; } <&7 >/dev/null
+    [[ ! -e $ALIGHT_NODE_TMP ]] || bash -p "$ALIGHT_RUN_FOLDER/environment.sh"
 }
 trap finish EXIT
 trap 'stopped=true; exit 143' TERM
 
-# Environment: packages from requirements.txt, in the image /appl/local/laifs/containers/lumi-multitorch-u24r70f21m50t210-20260415_130625/lumi-multitorch-full-u24r70f21m50t210-20260415_130625.sif, with modules lumi-aif-singularity-bindings
+# Environment: packages from requirements.txt, in the image
+# /appl/local/laifs/containers/lumi-multitorch-u24r70f21m50t210-20260415_130625/lumi-multitorch-full-u24r70f21m50t210-20260415_130625.sif,
+# with modules lumi-aif-singularity-bindings.
 for init in "${MODULESHOME-}/init/bash" /etc/profile.d/{*lmod,modules}.sh; do
     type module &>/dev/null || [[ ! -r $init ]] || source "$init"
 done
 module purge >/dev/null 2>&1 || true
 module use /appl/local/laifs/modules || { echo 'alight: The module /appl/local/laifs/modules could not be loaded.' >&2; exit 1; }
 module load lumi-aif-singularity-bindings || { echo 'alight: The module lumi-aif-singularity-bindings could not be loaded.' >&2; exit 1; }
+# Caches and the unpacked environment go on the node's own disk.
 for disk in "${SLURM_TMPDIR-}" "${TMPDIR-}" /tmp; do
     [[ $disk != /tmp && $disk == /?* && -w $disk ]] || continue
     [[ $(stat -f -c %T "$disk" 2>&1) =~ nfs|lustre|gpfs|hgfs|ceph|panfs|UNK ]] || break
 done
 export ALIGHT_NODE_TMP="${disk%/}/alight-job-$ALIGHT_JOB-${ALIGHT_RUN_ID: -8}"
 # One idle task on each node removes $ALIGHT_NODE_TMP, however the job ends.
-[[ ${SLURM_STEP_ID-} ]] || exec 7< <(
-    exec 2>/dev/null </dev/null && trap '' USR1 USR2
-    [[ $(srun --version) =~ \ (1[0-9]|2[01])\. ]] && exit
-    chmod +x "$ALIGHT_RUN_FOLDER/environment.sh"
-    exec srun --job-name=alight-tidy --overlap --nodes="$SLURM_JOB_NUM_NODES" \
-        --ntasks="$SLURM_JOB_NUM_NODES" --ntasks-per-node=1 --cpus-per-task=1 --mpi=none \
-        --mem=0 --cpu-bind=none --kill-on-bad-exit=0 --wait=0 --export=ALL \
-        --task-epilog="$ALIGHT_RUN_FOLDER/environment.sh" bash -p "$ALIGHT_RUN_FOLDER/environment.sh" keep
-)
+exec 6<> <(:)
+exec 7< <(exec bash -p "$ALIGHT_RUN_FOLDER/environment.sh" start-keepers <&6)
 
 # A thread for each of the task's own cores, not for each of the node's.
 export OMP_NUM_THREADS=${OMP_NUM_THREADS-7}
@@ -70,7 +69,7 @@ export NCCL_DEBUG=${NCCL_DEBUG-WARN}
 export NCCL_SOCKET_IFNAME=${NCCL_SOCKET_IFNAME-hsn0,hsn1,hsn2,hsn3}
 # RDMA straight from the GPU; the default only since ROCm 6.2.
 export NCCL_NET_GDR_LEVEL=${NCCL_NET_GDR_LEVEL-PHB}
-# what must form one group
+# Inside Python, alight sees to it that the ranks work as one group.
 export ALIGHT_GROUP=optimizer
 # Output reaches the log as it is printed.
 export PYTHONUNBUFFERED=${PYTHONUNBUFFERED-1}
@@ -90,7 +89,9 @@ done
 export MASTER_ADDR MASTER_PORT
 
 # Launcher ranks: train.py:3 uses torch.distributed.init_process_group.
-srun --kill-on-bad-exit=1 --cpus-per-task=7 --cpu-bind=mask_cpu:0x00fe000000000000,0xfe00000000000000,0x0000000000fe0000,0x00000000fe000000,0x00000000000000fe,0x000000000000fe00,0x000000fe00000000,0x0000fe0000000000 \
+srun --kill-on-bad-exit=1 \
+    --cpus-per-task=7 \
+    --cpu-bind=mask_cpu:0x00fe000000000000,0xfe00000000000000,0x0000000000fe0000,0x00000000fe000000,0x00000000000000fe,0x000000000000fe00,0x000000fe00000000,0x0000fe0000000000 \
     bash -p "$ALIGHT_RUN_FOLDER/environment.sh" enter \
     python -I -S "$ALIGHT_RUN_FOLDER/node.zip" supervise --ranks -- \
     python train.py --lr 1

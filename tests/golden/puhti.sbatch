@@ -29,27 +29,24 @@ finish() {
     fi
     printf '{"status": %d, "stopped": %s, "began": %d, "ended": %d}\n' \
         "$status" "$stopped" "$began" "$(date +%s)" >"$files.exit"
-    read -r -t 20 _ <&7 || bash -p "$ALIGHT_RUN_FOLDER/environment.sh" tidy
+    # Let the idle tasks clean the nodes, and wait for their step to end.
+    [[ ${stopped-} == true ]] || rm -f "$ALIGHT_RUN_FOLDER/job-$ALIGHT_JOB.epilog"
+    echo >&6 && { timeout 120 head -n "$SLURM_JOB_NUM_NODES"; timeout 2 cat; } <&7 >/dev/null
+    [[ ! -e $ALIGHT_NODE_TMP ]] || bash -p "$ALIGHT_RUN_FOLDER/environment.sh"
 }
 trap finish EXIT
 trap 'stopped=true; exit 143' TERM
 
-# Environment: packages from requirements.txt
+# Environment: packages from requirements.txt.
+# Caches and the unpacked environment go on the node's own disk.
 for disk in "${SLURM_TMPDIR-}" "${TMPDIR-}" /tmp; do
     [[ $disk != /tmp && $disk == /?* && -w $disk ]] || continue
     [[ $(stat -f -c %T "$disk" 2>&1) =~ nfs|lustre|gpfs|hgfs|ceph|panfs|UNK ]] || break
 done
 export ALIGHT_NODE_TMP="${disk%/}/alight-job-$ALIGHT_JOB-${ALIGHT_RUN_ID: -8}"
 # One idle task on each node removes $ALIGHT_NODE_TMP, however the job ends.
-[[ ${SLURM_STEP_ID-} ]] || exec 7< <(
-    exec 2>/dev/null </dev/null && trap '' USR1 USR2
-    [[ $(srun --version) =~ \ (1[0-9]|2[01])\. ]] && exit
-    chmod +x "$ALIGHT_RUN_FOLDER/environment.sh"
-    exec srun --job-name=alight-tidy --overlap --nodes="$SLURM_JOB_NUM_NODES" \
-        --ntasks="$SLURM_JOB_NUM_NODES" --ntasks-per-node=1 --cpus-per-task=1 --mpi=none \
-        --mem=0 --cpu-bind=none --kill-on-bad-exit=0 --wait=0 --export=ALL \
-        --task-epilog="$ALIGHT_RUN_FOLDER/environment.sh" bash -p "$ALIGHT_RUN_FOLDER/environment.sh" keep
-)
+exec 6<> <(:)
+exec 7< <(exec bash -p "$ALIGHT_RUN_FOLDER/environment.sh" start-keepers <&6)
 
 # A thread for each of the task's own cores, not for each of the node's.
 export OMP_NUM_THREADS=${OMP_NUM_THREADS-10}
@@ -61,9 +58,9 @@ export CUDA_CACHE_PATH=${CUDA_CACHE_PATH-"$ALIGHT_NODE_TMP/cuda"}
 export CUDA_DEVICE_ORDER=${CUDA_DEVICE_ORDER-PCI_BUS_ID}
 # Without this, a failed collective gives no cause.
 export NCCL_DEBUG=${NCCL_DEBUG-WARN}
-# a call to a host out of reach fails within seconds
+# A download from a host that is out of reach fails within seconds instead of hanging.
 export ALIGHT_GUARD=${ALIGHT_GUARD-1}
-# what must form one group
+# Inside Python, alight sees to it that the ranks work as one group.
 export ALIGHT_GROUP=optimizer
 # Output reaches the log as it is printed.
 export PYTHONUNBUFFERED=${PYTHONUNBUFFERED-1}

@@ -18,7 +18,9 @@ _START_KEEPER = (
 )
 # Once the script has ended, Slurm would give the keepers only seconds.
 _AWAIT_KEEPER = (
-    'echo >&6 && timeout 120 head -n "$SLURM_JOB_NUM_NODES" <&7 >/dev/null',
+    "# Let the idle tasks clean the nodes, and wait for their step to end.",
+    '[[ ${stopped-} == true ]] || rm -f "$ALIGHT_RUN_FOLDER/job-$ALIGHT_JOB.epilog"',
+    'echo >&6 && { timeout 120 head -n "$SLURM_JOB_NUM_NODES"; timeout 2 cat; } <&7 >/dev/null',
     f"[[ ! -e $ALIGHT_NODE_TMP ]] || bash -p {_IN_RUN_FOLDER}",
 )
 

@@ -56,7 +56,9 @@ def install(connection: Connection) -> None:
     arguments = join([fingerprint(files), libraries, version, facts.get("python", "")])
     own = metadata.distribution("alight")
     upload = {f"packages/{name}": content for name, content in files.items()} | {
-        f"packages/alight-{own.version}.dist-info/METADATA": str(own.metadata).encode(),
+        f"packages/alight-{own.version}.dist-info/METADATA": str(
+            own.read_text("METADATA")
+        ).encode(),
         "agent.py": _AGENT,
         "install.sh": f"set -- {_BASE} {arguments}\n".encode() + files["alight/remote/install.sh"],
     }

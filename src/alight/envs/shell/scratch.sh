@@ -78,12 +78,17 @@ keep() {
 start_keepers() {
     exec 2>/dev/null
     trap '' USR1 USR2
-    [[ ${SLURM_STEP_ID-} || $(srun --version) =~ \ (1[0-9]|2[01])\. ]] && return
+    local version=$(srun --version) epilog=$0
+    [[ ${SLURM_STEP_ID-} || $version =~ \ (1[0-9]|2[01])\. ]] && return
     chmod +x "$0"
+    if [[ $version == *' 22.'* ]]; then # any epilog costs it a second, so a calm end unlinks this
+        epilog=$ALIGHT_RUN_FOLDER/job-$ALIGHT_JOB.epilog
+        ln -sf "$0" "$epilog"
+    fi
     exec srun --job-name=alight-tidy --overlap --nodes="$SLURM_JOB_NUM_NODES" \
         --ntasks="$SLURM_JOB_NUM_NODES" --ntasks-per-node=1 --cpus-per-task=1 --mpi=none \
         --mem=0 --cpu-bind=none --kill-on-bad-exit=0 --wait=0 --export=ALL --input=all \
-        --task-epilog="$0" bash -p "$0" keep
+        --task-epilog="$epilog" bash -p "$0" keep
 }
 
 # The keeper's epilog, which Slurm runs even after SIGKILL, and gives a few seconds.
