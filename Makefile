@@ -29,7 +29,7 @@ lint: .venv/ready
 	$(BIN)/lint-imports
 	$(BIN)/mypy
 	@# Each recipe is a project of its own, checked without its libraries.
-	for readme in src/alight/recipes/*/README.md; do (cd $${readme%/*} && $(BIN)/mypy --strict \
+	for recipe in $(sort $(dir $(wildcard src/alight/recipes/*/*.py))); do (cd $$recipe && $(BIN)/mypy --strict \
 		--config-file= --cache-dir=$(CURDIR)/.mypy_cache/recipes --no-namespace-packages \
 		--no-site-packages --ignore-missing-imports --allow-subclassing-any \
 		--allow-untyped-decorators --no-warn-return-any .) || exit; done
