@@ -124,7 +124,8 @@ def _judge(traceback: Traceback, exceptions: list[Event | None], details: list[E
     line = (own or traceback.exceptions)[-1]
     weight = Weight.SYMPTOM if traceback.in_thread else Weight.ERROR
     more = [each.text.strip() for each in traceback.details[:1] if line.text.endswith("Error:")]
-    name = " ".join([line.text, *more])[:160].strip(" .:")
+    name = " ".join([line.text, *more]).strip(" .:")
+    name = name if len(name) <= 160 else f"{name[:157]}..."
     return Event(EXCEPTION, weight, line, name, traceback=traceback)
 
 

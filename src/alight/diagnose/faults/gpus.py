@@ -132,6 +132,7 @@ FAULTS = (
         "Install the CUDA, ROCm or XPU build that matches the node.",
         errors="""
             torch not compiled with | pytorch is not linked with support for
+            'torch._c' has no attribute '_cuda_
             doesn't have nccl built in | a cuda-enabled jaxlib is not installed""",
         survivable=True,
         explains="no-gpu | time-limit | number of devices",
