@@ -108,7 +108,7 @@ FAULTY = {
         (job("--time=90m"), "error", "time", job("--time=01:30:00")),
         (job("--mem=1.5G"), "error", "mem", job("--mem=1536M")),
         (job("--mem=16GiB"), "error", "mem", job("--mem=16G")),
-        (job("--gres=gpu=2"), "error", "gres", job("--gres=gpu:2")),
+        (job("--gres=gpu=2"), "warning", "gres", job("--gres=gpu:2")),
         (job("--gpus=gpu:2"), "error", "gpus", job("--gpus=2")),
         *((job(option), "error", option) for option in ("--time=1:00:00:00", "--gres=2", "--gres=gpu:2:a100", "--array=1..9", "--array=9-1", "--no-requeue=1", "-c 0", "--signal=USR1:90")),
     ],

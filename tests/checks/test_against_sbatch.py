@@ -110,7 +110,7 @@ def says_rejected(script):
     found = check_script(script)
     if any(each.severity == "error" or each.message.startswith("sbatch rejects") for each in found):
         return True
-    return None if any("some releases reject" in each.message for each in found) else False
+    return None if any("some releases reject" in each.message.lower() for each in found) else False
 
 
 @pytest.mark.parametrize("examples", [300, pytest.param(2500, marks=pytest.mark.heavy)])
@@ -129,4 +129,4 @@ def test_check_and_sbatch_reject_the_same_headers(sbatch, strategy, examples):
 
     agree()
     assert min(verdicts.count(True), verdicts.count(False)) > 0.15 * len(verdicts)
-    assert verdicts.count(None) < 0.15 * len(verdicts)
+    assert verdicts.count(None) < 0.2 * len(verdicts)

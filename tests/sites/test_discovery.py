@@ -213,7 +213,7 @@ def test_detection_and_live_facts_beat_the_profile(cluster):
         assert cluster.json("site show")["name"] == "lumi"
         plan = dry(cluster, "--gpus 16 --time 4d")
         assert (plan["partition"], plan["cost"]["unit"]) == ("standard-g", "GPU-hours")
-        assert "--cpus-per-task=7 --cpu-bind=mask_cpu:" in plan["script"]
+        assert "--cpus-per-task=7 \\\n    --cpu-bind=mask_cpu:" in plan["script"]
         assert dry(cluster, "--gpus 16 --time 6d")["partition"] == "brand-new"
         assert "no partition 'small-g'" in refused(cluster, "--gpus 1 --partition small-g")
 

@@ -39,9 +39,7 @@ def gpu_count_conflict(script: Script) -> Iterator[Problem]:
     where it depends on how the release fills in a count that is not given."""
     for given in script.header.by_name():
         for reason, certain in _gpu_conflicts({n: each.value or "" for n, each in given.items()}):
-            line = max(
-                each.line for name, each in given.items() if name.startswith(("gpus", "gres"))
-            )
+            line = max(each.line for name, each in given.items() if "gpu" in name or name == "gres")
             who = "sbatch rejects" if certain else "some releases reject"
             message = f"{reason}, so {who} the script."
             fix = "State --nodes, --ntasks-per-node and one of --gpus-per-node or --gres."
@@ -58,6 +56,8 @@ def _gpu_conflicts(value: dict[str, str]) -> Iterator[tuple[str, bool]]:
     specs = (value.get("gpus"), on_node, value.get("gpus-per-task"))
     total, per_node, per_task = map(gpu_count, specs)
     kinds = {gpu_type(spec) for spec in specs if gpu_count(spec)}
+    if "cpus-per-gpu" in value and not (any(specs) or value.keys() & GPU_OPTIONS):
+        yield "--cpus-per-gpu is given without GPUs", False
     if len(kinds) > 1 or "," in "".join(filter(None, specs)):
         if len(kinds) > 1 and None in kinds:
             yield (
@@ -73,6 +73,8 @@ def _gpu_conflicts(value: dict[str, str]) -> Iterator[tuple[str, bool]]:
         tasks = least * tasks_per_node
     if total and total < least:
         yield f"--gpus is the job's total, and {total} cannot cover {least} nodes", True
+    elif total and tasks and tasks_per_node and not least and total * tasks_per_node < tasks:
+        yield f"--gpus is the job's total, and {total} cannot cover the tasks' nodes", False
     if total and per_node:
         nodes, rest = divmod(total, per_node)
         if rest or (most and not least <= nodes <= most):
@@ -81,6 +83,8 @@ def _gpu_conflicts(value: dict[str, str]) -> Iterator[tuple[str, bool]]:
             yield f"The GPUs make for {nodes} x {tasks_per_node} tasks, not {tasks}", True
     if not per_task:
         return
+    if (tasks_per_node or least != most) and not (tasks or total or 0 < least == most):
+        yield "--gpus-per-task has no count of tasks or nodes to go by", False
     if tasks and tasks_per_node and tasks < (least or 1) * tasks_per_node:
         yield "--gpus-per-task meets two different counts of tasks", False
     needed = per_task * (tasks or (least or 1) * (tasks_per_node or 1))

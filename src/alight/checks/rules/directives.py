@@ -282,12 +282,17 @@ def invalid_value(script: Script) -> Iterator[Problem]:
             message = f"{each.written} takes no value, so sbatch rejects the script."
             yield Problem(each.line, message, f"Write {each.written} alone.")
         elif not values.accepts(each.name, each.value):
-            message = f"sbatch rejects {each.value!r} as a value for --{each.name}."
+            # Slurm 24.11 takes --gres=gpu=2 and --gpus=a100:, which 22.05 does not.
+            lenient = {"gres": r"gpu=\d+"}.get(each.name, r"\w+:" * each.name.startswith("gpus"))
+            certain = not (lenient and re.fullmatch(lenient, each.value))
+            fate = "sbatch rejects" if certain else "Some releases reject"
+            message = f"{fate} {each.value!r} as a value for --{each.name}."
             if meant := _respelt(each.name, each.value):
                 edit = Edit(each.value_line, each.value, meant)
-                yield Problem(each.line, message, f"Write {meant}.", (edit,))
+                yield Problem(each.line, message, f"Write {meant}.", (edit,), unless(certain))
             else:
-                yield Problem(each.line, message, f"It takes {values.FORMS[each.name][1]}.")
+                fix = f"It takes {values.FORMS[each.name][1]}."
+                yield Problem(each.line, message, fix, (), unless(certain))
 
 
 def _respelt(name: str, value: str) -> str | None:
