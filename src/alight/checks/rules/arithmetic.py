@@ -81,10 +81,12 @@ def _gpu_conflicts(value: dict[str, str]) -> Iterator[tuple[str, bool]]:
             yield f"{total} GPUs in all are not {per_node} on each node", True
         if tasks and tasks_per_node and tasks > nodes * tasks_per_node:
             yield f"The GPUs make for {nodes} x {tasks_per_node} tasks, not {tasks}", True
+        if tasks and tasks < nodes:
+            yield f"The GPUs make for {nodes} nodes, which is more than the tasks", False
     if not per_task:
         return
-    if (tasks_per_node or least != most) and not (tasks or total or 0 < least == most):
-        yield "--gpus-per-task has no count of tasks or nodes to go by", False
+    if (tasks_per_node or least) and not (tasks or total or (tasks_per_node and 0 < least == most)):
+        yield "--gpus-per-task has no count of tasks to go by", False
     if tasks and tasks_per_node and tasks < (least or 1) * tasks_per_node:
         yield "--gpus-per-task meets two different counts of tasks", False
     needed = per_task * (tasks or (least or 1) * (tasks_per_node or 1))

@@ -7,6 +7,9 @@ import sys
 import time
 from pathlib import Path
 
+# By default idle CPU threads spin, which starves other ranks wherever cores are shared.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
 import torch
 import torch.distributed as dist
 from torch import nn
