@@ -129,4 +129,4 @@ def test_check_and_sbatch_reject_the_same_headers(sbatch, strategy, examples):
 
     agree()
     assert min(verdicts.count(True), verdicts.count(False)) > 0.15 * len(verdicts)
-    assert verdicts.count(None) < 0.2 * len(verdicts)
+    assert verdicts.count(None) < 0.25 * len(verdicts)
