@@ -24,6 +24,13 @@ def test_copies_a_recipe_and_prints_a_command_that_alight_accepts(local, name):
     assert [found for found in plan["findings"] if found["severity"] != "note"] == []
 
 
+def test_a_recipe_inside_another_project_keeps_its_own_packages(local):
+    local.write("pyproject.toml", '[project]\nname = "outer"\ndependencies = ["six"]\n')
+    local.alight("new", "ddp")
+    planned = local.alight("run", "--dry-run", "train.py", cwd=local.folder / "ddp")
+    assert "packages from requirements.txt" in planned.stderr
+
+
 @pytest.mark.parametrize("name", RECIPES)
 def test_a_recipe_stands_alone(name):
     for file in RECIPES[name].folder.glob("*.py"):

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from alight.errors import AlightError, UsageError, did_you_mean
+from alight.project.layers import find_project
 from alight.recipes.catalog import copy, recipes
 from alight.shell import quote
 from alight.terminal import printable
@@ -45,7 +46,17 @@ def command(name: str | None, target: Path | None) -> None:
         raise AlightError(
             f"Cannot create {error.filename or target}: {error.strerror}.", elsewhere
         ) from error
-    click.echo(printable(f"Created {', '.join(file.name for file in recipe.files)}. Next:\n"))
+    created = [file.name for file in recipe.files] + _set_apart(target)
+    click.echo(printable(f"Created {', '.join(created)}. Next:\n"))
     if not target.samefile("."):
         click.echo(printable(f"    cd {quote(str(target))}"))
     click.echo(f"    {recipe.first_command}")
+
+
+def _set_apart(target: Path) -> list[str]:
+    """Inside a project with a pyproject.toml, a recipe would get that project's packages."""
+    outer = find_project(target)
+    if outer.root == outer.cwd or not (outer.root / "pyproject.toml").exists():
+        return []
+    (target / "alight.toml").write_text("# This folder is a project of its own.\n")
+    return ["alight.toml"]
